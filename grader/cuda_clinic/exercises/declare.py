@@ -1,0 +1,96 @@
+"""What a lesson's author declares in `exercises.py`."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cuda_clinic.findings import Kind
+from cuda_clinic.trace import Trace
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Something that each judged call must do besides returning the right values."""
+
+    id: str  # a wrong fix names it as "rule:ID"
+    message: str  # what the student reads when it is broken
+    holds: Callable[[Trace, Mapping[str, Any]], bool]  # given the call's trace and its inputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exercise:
+    """One graded function.
+
+    `inputs` yields one dictionary for each call, small and awkward sizes first. Its values (NumPy arrays, NumPy
+    scalars, numbers, strings) are passed in order to the answer, and by name to `reference`. Both return one array
+    or number, or a tuple of them, named by `outputs`. The answer may return CuPy arrays in place of NumPy's.
+
+    Pointers cannot cross processes, so an exercise about them has a `harness`. It runs in the worker as
+    `harness(answer, *inputs)`, builds what the answer needs, calls it, and returns plain outputs. It rejects what
+    the answer did by raising `AssertionError` with a message for the student. It must be a top-level function, and
+    imports `cupy` in its body. Only it and the top-level names that it uses reach the worker.
+    """
+
+    id: str
+    title: str
+    function: str
+    points: float
+    inputs: Callable[[np.random.Generator], Iterable[Mapping[str, Any]]]
+    reference: Callable[..., Any]
+    hints: tuple[str, ...]  # Markdown: a question, the concept, the place
+    explanation: str  # Markdown, shown after passing
+    outputs: tuple[str, ...] = ("result",)
+    kernel_outputs: tuple[str, ...] | None = None  # the outputs that the answer's kernels must compute; None is all
+    kernel_only_copies: bool = False  # True where the expected output may rightly be on the device before a launch
+    harness: Callable[..., Any] | None = None
+    rules: tuple[Rule, ...] = ()
+    forbid: tuple[Kind, ...] = ()  # warnings that fail this exercise, because it is about them
+    rtol: float = 1e-5  # for floating-point outputs; integers must match exactly
+    atol: float = 0.0
+    images: bool = False  # show two- and three-dimensional values as images
+    debug_pass: bool = False  # also look for findings in unoptimised (-G) code
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What a demonstration must show on one back end."""
+
+    prints: str = ""  # a regular expression to find in its output
+    error: str | None = None  # a regular expression to find in the error that ends it; None when it ends normally
+    finds: tuple[Kind, ...] = ()  # exactly the kinds of its findings; the GPU's and legacy's are not compared
+
+
+@dataclass(frozen=True)
+class Demo:
+    """A `%%cuda ID` cell and the symptom that `clinic verify` proves it shows."""
+
+    id: str
+    emulator: Symptom
+    gpu: Symptom | None = None  # None when the GPU shows what the emulator does
+    legacy: Symptom | None = None  # for a cell that runs there
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A question to answer before running a cell. All of its text is Markdown."""
+
+    id: str
+    question: str
+    choices: tuple[str, ...]
+    answer: int  # the index of the right choice
+    reveal: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson:
+    """The value of `LESSON` in a lesson's `exercises.py`."""
+
+    title: str
+    summary: str  # one sentence for the syllabus
+    minutes: int
+    exercises: tuple[Exercise, ...]
+    demos: tuple[Demo, ...] = ()
+    predictions: tuple[Prediction, ...] = ()
+    core: bool = False  # part of the short path through the course

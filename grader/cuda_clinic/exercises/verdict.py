@@ -1,0 +1,61 @@
+"""The judge's result for one answer."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from cuda_clinic.findings import Backend, Finding
+from cuda_clinic.trace import Trace
+
+Status = Literal["passed", "failed", "missing", "unchecked"]
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """An output that differs from the reference."""
+
+    output: str
+    expected: np.ndarray
+    actual: np.ndarray
+    wrong: np.ndarray | None = None  # which elements differ; None when the shapes or types already do
+    image: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """`unchecked` means that nothing was proved either way: it has no points, and a person must look.
+
+    `reasons` holds every ground for failing, the one that `message` explains first. Each is a finding's kind,
+    "rule:ID", or one of "values", "shape", "dtype", "error", "no-function" and "not-from-kernel".
+    """
+
+    exercise: str
+    status: Status
+    max_points: float
+    backend: Backend  # where the values that decided it were computed
+    device: str = ""
+    seed: int = 0
+    lesson_version: str = ""
+    message: str = ""  # plain text with names in `backticks`
+    reasons: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    source: str = ""  # the answer as its cell holds it, which is what the findings' lines count in
+    inputs: dict[str, np.ndarray] = field(default_factory=dict)  # of the call that failed
+    mismatch: Mismatch | None = None
+    trace: Trace = field(default_factory=Trace)  # of the call that failed, or else of the first
+    stdout: str = ""
+    calls: int = 0  # how many inputs were judged
+    machine_fault: bool = False  # unchecked because of the machine, so another try may succeed
+
+    @property
+    def points(self) -> float | None:
+        if self.status == "unchecked":
+            return None
+        return self.max_points if self.status == "passed" else 0
+
+    def summary(self) -> dict[str, Any]:
+        """The form that `--json` prints."""
+        names = ("status", "points", "max_points", "backend", "device", "seed", "lesson_version", "message", "reasons")
+        fields = {name: getattr(self, name) for name in names}
+        return {"id": self.exercise, **fields, "findings": [finding.summary() for finding in self.findings]}

@@ -1,0 +1,98 @@
+"""What a program did with memory, as the emulator saw it. Pictures and exercise rules are made from this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Space = Literal["host", "device", "managed", "pinned"]
+Dim3 = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Block:
+    """One allocation, or a host array that was copied or pointed to."""
+
+    id: int
+    space: Space
+    name: str  # the student's own expression for it, such as "d_image" or "planes[2]"; empty if it has none
+    address: int
+    nbytes: int
+    line: int | None = None  # where it was allocated
+    dtype: str = ""  # empty for raw bytes
+    shape: tuple[int, ...] = ()
+    leaked: bool = False
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """One arrow, or `count` arrows that share their source, field, target and state."""
+
+    source: int | None  # the block that holds the pointer; None for a kernel argument
+    label: str  # the parameter or field, such as "mat" or "neighbours"; empty for a plain table of pointers
+    target: int | None  # the block that it points into; None when it points at nothing known
+    address: int  # one example
+    count: int = 1
+    fault: str = ""  # the kind of finding that following it gives, such as "host-pointer"; empty when it is sound
+
+
+@dataclass(frozen=True)
+class Touches:
+    """Which threads of one launch read and wrote each element of one block.
+
+    The arrays have one entry for each element, then one for each element past the end that was touched. Threads
+    are numbered through the whole grid (block number times block size plus thread number, x fastest); -1 is none.
+    """
+
+    block: int
+    itemsize: int
+    length: int  # elements inside the block: entries from here on are overruns
+    writes: np.ndarray  # how many stores reached each element; atomics count once
+    reads: np.ndarray
+    first_writer: np.ndarray
+    last_writer: np.ndarray
+    first_reader: np.ndarray
+    underruns: int = 0  # accesses before the start
+    complete: bool = True  # False when the block was too large and only its start is recorded
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One kernel launch."""
+
+    kernel: str
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int = 0  # static and dynamic together
+    stream: int = 0  # 0 is the default stream
+    ran: bool = True  # False when the launch was refused
+    touches: tuple[Touches, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing that the host asked for. `wait` is a call that blocks the host until the device has finished."""
+
+    action: Literal["allocate", "copy", "launch", "free", "wait"]
+    line: int | None
+    block: int | None = None  # what was allocated, freed or copied to
+    source: int | None = None  # what was copied from
+    nbytes: int = 0
+    launch: Launch | None = None
+    # For a copy, the pointers now inside `block`. For a launch, its arguments and the pointers in what they reach.
+    pointers: tuple[Pointer, ...] = ()
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The steps of a run in order, and every block that they mention."""
+
+    blocks: tuple[Block, ...] = ()
+    steps: tuple[Step, ...] = ()
+    omitted_steps: int = 0  # a very long run keeps only its start and the steps that failed
+
+    @property
+    def launches(self) -> list[Launch]:
+        """The launches that ran."""
+        return [step.launch for step in self.steps if step.launch and step.launch.ran]
