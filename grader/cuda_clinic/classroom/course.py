@@ -1,0 +1,108 @@
+"""An nbgrader course on disk: its folders, its configuration, its gradebook and its lock."""
+
+import fcntl
+import glob
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from jupyter_core.paths import jupyter_config_path
+from nbgrader.api import Gradebook
+from nbgrader.coursedir import CourseDirectory
+from sqlalchemy.exc import DatabaseError
+from traitlets.config import Config
+from traitlets.config.loader import PyFileConfigLoader
+
+from cuda_clinic.errors import ClinicError
+
+CONFIG_FILE = "nbgrader_config.py"
+Step = Literal["source", "release", "submitted", "autograded", "feedback"]
+
+
+class Course:
+    """The course in `root`. Folders and the gradebook are wherever its nbgrader configuration puts them."""
+
+    def __init__(self, root: Path | str, config: Config | None = None) -> None:
+        self.root = Path(root).resolve()
+        if not (self.root / CONFIG_FILE).is_file():
+            raise ClinicError(
+                f"{self.root} is not a course: it has no {CONFIG_FILE}. "
+                "Name the course's folder with --course, or make one with `clinic init`."
+            )
+        self.config = _read_config(self.root) if config is None else config
+        self.directory = CourseDirectory(config=self.config, root=str(self.root))
+        self.state = self.root / ".clinic"  # what nbgrader has no place for: the seed, the lock and the results
+
+    def folder(self, step: Step, assignment: str, student: str = ".") -> Path:
+        """Where one step keeps an assignment. `source` and `release` have no student."""
+        name = getattr(self.directory, f"{step}_directory")
+        return Path(os.path.normpath(self.directory.format_path(name, student, assignment)))
+
+    def assignments(self) -> list[str]:
+        """The assignments that are lessons of ours."""
+        names = _wildcard_values(self.folder("source", "\0"))
+        return [name for name in names if (self.folder("source", name) / "exercises.py").is_file()]
+
+    def require(self, assignment: str) -> None:
+        """Refuse a name that is not one of `assignments`."""
+        known = self.assignments()
+        if assignment not in known:
+            raise ClinicError(f"The course has no assignment {assignment!r}. It has: {', '.join(known) or 'none'}.")
+
+    def students(self, assignment: str) -> list[str]:
+        """Everyone who has a submitted folder for the assignment."""
+        return _wildcard_values(self.folder("submitted", assignment, "\0"))
+
+    @contextmanager
+    def gradebook(self) -> Iterator[Gradebook]:
+        url = self.directory.db_url
+        if url.startswith("sqlite:///") and not os.path.exists(url.removeprefix("sqlite:///")):
+            raise ClinicError(f"The gradebook {url.removeprefix('sqlite:///')} is missing. Restore it from a backup.")
+        try:
+            with Gradebook(url, self.directory.course_id) as gradebook:
+                yield gradebook
+        except DatabaseError as error:
+            raise ClinicError(
+                f"The gradebook cannot be used: {error.orig}. Close whatever else is writing to it and try again; "
+                "if it is damaged, restore it from a backup."
+            ) from error
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other commands out of the course. The system frees the lock when its holder dies, however it dies."""
+        self.state.mkdir(exist_ok=True)
+        with open(self.state / "lock", "a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ClinicError(f"Another command is working on {self.root}. Try again when it has ended.") from None
+            yield
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Leave either the old file or the whole new one, whenever the process dies. Call it under the course's lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(".draft")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
+
+
+def _read_config(root: Path) -> Config:
+    """The user's and the system's nbgrader settings, overridden by the course's."""
+    config = Config()
+    for folder in [*reversed(jupyter_config_path()), str(root)]:
+        if os.path.isfile(os.path.join(folder, CONFIG_FILE)):
+            try:
+                config.merge(PyFileConfigLoader(CONFIG_FILE, path=folder).load_config())
+            except Exception as error:
+                raise ClinicError(f"Mend {folder}/{CONFIG_FILE}. It raised {type(error).__name__}: {error}") from error
+    return config
+
+
+def _wildcard_values(template: Path) -> list[str]:
+    """The names that make `template` an existing folder when they stand for its NUL character."""
+    before, _, after = str(template).partition("\0")
+    found = glob.glob(f"{glob.escape(before)}*{glob.escape(after)}")
+    return sorted(path.removeprefix(before).removesuffix(after) for path in found if os.path.isdir(path))
