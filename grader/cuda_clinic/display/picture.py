@@ -1,0 +1,16 @@
+"""A picture in both of its forms."""
+
+from dataclasses import dataclass
+
+from cuda_clinic.display.wording import Quote
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`svg` is for pages. `text` says the same in a terminal, and is the image's description for a screen reader."""
+
+    title: str
+    svg: str
+    text: str
+    quote: Quote | None = None  # the line of source that the picture is about
+    note: str = ""  # what to notice, with names in `backticks`

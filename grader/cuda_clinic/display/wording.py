@@ -1,0 +1,151 @@
+"""What the text form and the HTML form both say, already made safe."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cuda_clinic.display import safe
+from cuda_clinic.exercises.verdict import Mismatch, Verdict
+from cuda_clinic.findings import Backend, Finding, Run
+
+MOST_FINDINGS = 12
+MOST_INPUTS = 12
+LISTED_VALUES = 48  # an array with more is shown by its corners
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A line of the student's source."""
+
+    place: str
+    code: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """A finding, ready to print."""
+
+    severity: str  # "error", "warning" or "unsupported"
+    label: str
+    headline: str
+    quote: Quote | None
+    who: str
+    details: list[str]
+    related: list[Quote]
+
+
+@dataclass(frozen=True)
+class Value:
+    """An input or an output, ready to print."""
+
+    name: str
+    kind: str
+    text: str
+
+
+def quote(source: str, at: int | None) -> Quote | None:
+    if at is None or at < 1:
+        return None
+    return Quote(f"line {safe.bounded(at)}", safe.source_line(source, at))
+
+
+def diagnosis(finding: Finding, source: str) -> Diagnosis:
+    headline, _, details = finding.message.partition("\n")
+    others = dict.fromkeys(at for at in finding.related_lines[:6] if at != finding.line)
+    ours = finding.kind == "unsupported"
+    return Diagnosis(
+        severity="unsupported" if ours else finding.severity,
+        label="unsupported" if ours else f"{finding.severity}[{finding.kind}]",
+        headline=safe.line(headline),
+        quote=quote(source, finding.line),
+        who=safe.line(finding.who, 200),
+        details=safe.lines(details, 20),
+        related=[found for at in others if (found := quote(source, at)) and found.code],
+    )
+
+
+def foremost(findings: Sequence[Finding]) -> list[Finding]:
+    """As many findings as anyone reads, errors first."""
+    return sorted(findings, key=lambda finding: finding.severity != "error")[:MOST_FINDINGS]
+
+
+def further_findings(findings: Sequence[Finding]) -> str:
+    extra = len(findings) - MOST_FINDINGS
+    return f"… and {safe.count(extra, 'more finding')}" if extra > 0 else ""
+
+
+def machine(backend: Backend, device: str) -> str:
+    if backend == "gpu":
+        return f"the GPU ({safe.line(device, 80)})" if device else "the GPU"
+    return "the emulator" if backend == "emulator" else "the legacy emulator (one address space, no checks)"
+
+
+def origin(run: Run, recorded: bool) -> str:
+    if not recorded:
+        return f"Ran on {machine(run.backend, run.device)}"
+    where = f"a GPU ({safe.line(run.device, 80) or 'model unknown'})" if run.backend == "gpu" else None
+    return f"Recording, made earlier on {where or machine(run.backend, run.device)}"
+
+
+def credit(backend: Backend) -> str:
+    """Findings come from the emulator whatever ran the program, and must not pass for the GPU's."""
+    return "The emulator's diagnosis of the same code:" if backend == "gpu" else ""
+
+
+def tally(run: Run) -> str:
+    errors = sum(finding.is_fault for finding in run.findings)
+    warnings = sum(finding.severity == "warning" and finding.kind != "unsupported" for finding in run.findings)
+    parts = [safe.count(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n]
+    return ", ".join([*parts, *(["not fully analysed"] if run.unsupported else [])])
+
+
+def outcome(verdict: Verdict) -> str:
+    sign, words = {
+        "passed": ("✓", "passed"),
+        "failed": ("✗", "failed"),
+        "missing": ("○", "no answer found"),
+        "unchecked": ("?", "could not be checked"),
+    }[verdict.status]
+    return f"{sign} {safe.line(verdict.exercise, 80)}: {words}"
+
+
+def score(verdict: Verdict) -> str:
+    points = f"{verdict.max_points:g} point{'' if verdict.max_points == 1 else 's'}"
+    earned = f"no automatic score (worth {points})" if verdict.points is None else f"{verdict.points:g} of {points}"
+    inputs = f" with {safe.count(verdict.calls, 'input')}" if verdict.status == "passed" and verdict.calls else ""
+    verb = "judged on" if verdict.status in ("passed", "failed") else "back end:"
+    return f"{earned} · {verb} {machine(verdict.backend, verdict.device)}{inputs}"
+
+
+def scalar(item: np.generic) -> str:
+    """One element, with just the digits that tell it from its neighbours in its own type."""
+    return safe.line(str(item), 60) if item.itemsize <= 4096 else "…"
+
+
+def _listing(array: np.ndarray) -> str:
+    if array.size == 0:
+        return "[]"
+    if array.ndim > 4 or array.itemsize > 512:
+        return "[" + ", ".join(scalar(item) for item in array.flat[:3]) + (", …]" if array.size > 3 else "]")
+    corners = {1: 6, 2: 3}.get(array.ndim, 2)
+    width = sys.maxsize if array.ndim > 1 else 100
+    text = np.array2string(array, width, 6, separator=", ", threshold=LISTED_VALUES, edgeitems=corners)
+    return "\n".join(safe.lines("\n".join(filter(None, text.split("\n"))), 9, 110))
+
+
+def value(name: str, array: np.ndarray) -> Value:
+    dtype = "struct" if array.dtype.names else "str" if array.dtype.kind == "U" else array.dtype.name
+    kind = f"{dtype}, shape {safe.line(str(array.shape), 40)}" if array.ndim else dtype
+    return Value(safe.line(name, 40), kind, _listing(array))
+
+
+def inputs(verdict: Verdict) -> list[Value]:
+    """The input on which the answer went wrong."""
+    shown = list(verdict.inputs.items())[:MOST_INPUTS] if verdict.status != "passed" else []
+    return [value(name, np.asarray(array)) for name, array in shown]
+
+
+def outputs(mismatch: Mismatch | None) -> list[Value]:
+    return [value("expected", mismatch.expected), value("returned", mismatch.actual)] if mismatch else []
