@@ -1,0 +1,44 @@
+"""Turns `.loc` directives into lines of the user's source."""
+
+from cuda_clinic.emulator.parse.tokens import Tokens
+from cuda_clinic.emulator.ptx import Function
+
+_Place = tuple[int, int, int]  # File, line and column.
+
+
+class Lines:
+    """Follows the `.loc` directives of one function. `current` is the user's line, or 0 while it is unknown."""
+
+    def __init__(self, user_file: int) -> None:
+        self._user_file = user_file
+        self._resolved: dict[_Place, int] = {}
+        self.current = 0
+        self.first = 0
+
+    def read_loc(self, tokens: Tokens) -> None:
+        place = _read_place(tokens)
+        line = self._own_line(place)
+        if tokens.accept(","):
+            tokens.expect("function_name")
+            tokens.name()
+            tokens.offset()
+            tokens.expect(",")
+            tokens.expect("inlined_at")
+            # The compiler states each link of an inlining chain before the next, so the latest entry is the right one.
+            caller = _read_place(tokens)
+            line = line or self._own_line(caller) or self._resolved.get(caller, 0)
+        self._resolved[place] = self.current = line
+        self.first = self.first or line
+
+    def fill_gaps(self, function: Function) -> None:
+        """Code that the optimiser merged has line 0. It takes the nearest line before it."""
+        function.line = line = self.first
+        for instruction in function.body:
+            instruction.line = line = instruction.line or line
+
+    def _own_line(self, place: _Place) -> int:
+        return place[1] if place[0] == self._user_file else 0
+
+
+def _read_place(tokens: Tokens) -> _Place:
+    return tokens.integer(), tokens.integer(), tokens.integer()
