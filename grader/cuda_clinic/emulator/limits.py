@@ -1,0 +1,30 @@
+"""How much the emulator takes on, and the exceptions with which it stops."""
+
+from dataclasses import dataclass
+
+WARP = 32
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Past these the emulator refuses. They count work, not seconds, so a verdict is the same on every machine."""
+
+    threads: int = 1 << 24  # in one launch
+    memory: int = 1 << 30  # bytes in all live allocations
+    steps: int = 6_000_000  # in one launch; a step is one instruction for up to LANES_PER_STEP threads
+    call_depth: int = 1024
+
+
+LANES_PER_STEP = 2048
+
+
+class Unsupported(Exception):
+    """The program may be right, but the emulator cannot run it. The text is a finding's message."""
+
+
+class Fault(Exception):
+    """The kernel has stopped for good. As on a GPU, the next call that waits for it reports `status`."""
+
+    def __init__(self, status: str) -> None:
+        super().__init__(status)
+        self.status = status  # the runtime's name for it, such as "cudaErrorIllegalAddress"
