@@ -1,0 +1,130 @@
+"""Reads wrong/ID.toml and right/ID.toml: the answers whose verdicts `verify` knows in advance."""
+
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from cuda_clinic.authoring.preprocessor import UNRELEASED
+from cuda_clinic.authoring.regions import solution_of, starter_of
+from cuda_clinic.authoring.source import Source
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import Exercise
+from cuda_clinic.findings import KINDS
+
+VERSION = 1
+REASONS = ("values", "shape", "dtype", "error", "no-function", "not-from-kernel")
+TITLES = {"wrong": "wrong fix", "right": "second answer"}
+LEAST = {"wrong": (3, "wrong fixes"), "right": (1, "second right answer")}
+
+
+@dataclass(frozen=True)
+class Answer:
+    title: str  # such as "wrong fix `deleted-line`"
+    text: str
+    reason: str | None = None  # why it must fail; None when it must pass
+
+
+@dataclass
+class KnownAnswers:
+    """One exercise's solution, starter, wrong fixes and second answers, and the mistakes in their files."""
+
+    source: Source
+    exercise: Exercise
+    answers: list[Answer] = field(default_factory=list, init=False)
+    mistakes: list[str] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        cell = self.source.answer(self.exercise.id)
+        self.bases = {"solution": solution_of(cell), "starter": starter_of(cell)}
+        self.answers.append(Answer("solution", self.bases["solution"]))
+        for folder in UNRELEASED:
+            try:
+                self._read(folder)
+            except ClinicError as error:
+                self.mistakes.append(f"{folder}/{self.exercise.id}.toml: {error}")
+
+    def _read(self, folder: str) -> None:
+        tables = self._load(folder)
+        if folder == "wrong":
+            reason = self._reason(tables.pop("starter", None), "starter")
+            self.answers.append(Answer("starter", self.bases["starter"], reason))
+        for name, table in tables.items():
+            try:
+                self.answers.append(self._answer(folder, name, table))
+            except ClinicError as error:
+                self.mistakes.append(f"{folder}/{self.exercise.id}.toml, [{name}]: {error}")
+        least, noun = LEAST[folder]
+        if len(tables) < least:
+            raise ClinicError(f"too few answers. It has {len(tables)}, and an exercise needs {least} {noun}")
+
+    def _load(self, folder: str) -> dict[str, Any]:
+        path = self.source.lesson.path / folder / f"{self.exercise.id}.toml"
+        try:
+            tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except FileNotFoundError:
+            raise ClinicError("it is missing. An exercise needs {} {}".format(*LEAST[folder])) from None
+        except (OSError, ValueError) as error:
+            raise ClinicError(f"it is not readable as TOML: {error}") from error
+        version = tables.pop("version", None)
+        if isinstance(version, int) and version > VERSION:
+            raise ClinicError(f"it has version {version}, newer than this CUDA Clinic reads. Upgrade CUDA Clinic")
+        if version != VERSION:
+            raise ClinicError(f"it must start with `version = {VERSION}`")
+        return tables
+
+    def _answer(self, folder: str, name: str, table: Any) -> Answer:
+        keys = {"why", "from", "edits", "program"} | ({"reason"} if folder == "wrong" else set())
+        if not isinstance(table, dict):
+            raise ClinicError("it is not a table. Start each answer with a line such as [its-name]")
+        if unknown := sorted(set(table) - keys):
+            raise ClinicError(f"`{unknown[0]}` is not a key here. Choose from: {', '.join(sorted(keys))}")
+        if not str(table.get("why", "")).strip():
+            raise ClinicError("it has no `why`. Say in words what this answer shows")
+        text = self._text(table)
+        for other in self.answers:
+            if other.text == text:
+                raise ClinicError(f"it is the same program as the {other.title}")
+        reason = self._reason(table.get("reason"), "reason") if folder == "wrong" else None
+        return Answer(f"{TITLES[folder]} `{name}`", text, reason)
+
+    def _text(self, table: dict[str, Any]) -> str:
+        if ("program" in table) == ("edits" in table):
+            raise ClinicError("it needs either `edits` or `program`")
+        if "program" in table:
+            return str(table["program"])
+        base = str(table.get("from", "solution"))
+        if base not in self.bases:
+            raise ClinicError('`from` must be "solution" or "starter"')
+        return edited(self.bases[base], table["edits"], base)
+
+    def _reason(self, reason: Any, key: str) -> str:
+        known = [*REASONS, *(f"rule:{rule.id}" for rule in self.exercise.rules), *KINDS]
+        known.remove("unsupported")
+        if reason not in known:
+            problem = f"`{key}` is missing" if reason is None else f"`{reason}` is not a reason to fail"
+            raise ClinicError(f"{problem}. Set `{key}` to one of: {', '.join(known)}")
+        return reason
+
+
+def edited(text: str, edits: Any, base: str) -> str:
+    for edit in edits if isinstance(edits, list) else [None]:
+        match edit:
+            case [str(old), str(new)] if text.count(old) == 1:
+                text = text.replace(old, new)
+            case [str(old), str()]:
+                raise ClinicError(
+                    f"an edit does not apply: {old!r} occurs {text.count(old)} times in the {base}, and must occur once"
+                )
+            case _:
+                raise ClinicError('`edits` must be a list of pairs, such as [["old", "new"]]')
+    return text
+
+
+def stray_files(source: Source) -> Iterator[str]:
+    """A misnamed file would be skipped in silence, and its answers never tried."""
+    expected = {f"{exercise.id}.toml" for exercise in source.lesson.exercises}
+    for folder in UNRELEASED:
+        for path in sorted((source.lesson.path / folder).glob("[!.]*")):
+            if path.name not in expected:
+                yield f"{folder}/{path.name} has an unknown id. Name it one of: {', '.join(sorted(expected))}"

@@ -1,0 +1,119 @@
+"""Generates the students' version of a lesson, with nbgrader's own preprocessors."""
+
+import contextlib
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nbconvert.exporters import NotebookExporter
+from nbgrader.api import Gradebook
+from nbgrader.converters import GenerateAssignment
+from nbgrader.coursedir import CourseDirectory
+from nbgrader.preprocessors import SaveCells
+from nbgrader.utils import find_all_files
+
+from cuda_clinic.authoring.catalog import Catalog
+from cuda_clinic.authoring.leaks import leaks_in
+from cuda_clinic.authoring.mistakes import mistakes_in
+from cuda_clinic.authoring.preprocessor import UNRELEASED
+from cuda_clinic.authoring.source import Source
+from cuda_clinic.errors import ClinicError
+
+# What running a released notebook leaves beside it.
+LITTER = [".ipynb_checkpoints", "__pycache__", ".clinic"]
+
+# nbgrader logs what it then raises, and the exception is what we report.
+QUIET = logging.Logger("cuda_clinic.build", logging.CRITICAL)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A lesson read and released in memory. `source` is None when it has mistakes."""
+
+    source: Source | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+    mistakes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Built:
+    changed: list[str] = field(default_factory=list)  # the released files that differed from what the source gives
+    mistakes: list[str] = field(default_factory=list)
+
+
+def draft(catalog: Catalog, folder: Path) -> Draft:
+    try:
+        source = Source.read(folder)
+        if mistakes := mistakes_in(source):
+            return Draft(mistakes=mistakes)
+        files = {f"{folder.name}.ipynb": _released_notebook(catalog, folder), **_other_files(catalog, folder)}
+    except ClinicError as error:
+        return Draft(mistakes=[str(error)])
+    leaks = list(leaks_in(source, files))
+    return Draft(mistakes=leaks) if leaks else Draft(source, files)
+
+
+def build(catalog: Catalog, folder: Path, check: bool = False) -> Built:
+    """Bring one lesson's release up to date, or with `check` only compare. A mistake leaves the old release alone."""
+    fresh = draft(catalog, folder)
+    if fresh.mistakes:
+        return Built(mistakes=fresh.mistakes)
+    release = catalog.releases / folder.name
+    present = _read_files(release, LITTER)
+    changed = sorted(name for name in {*present, *fresh.files} if present.get(name) != fresh.files.get(name))
+    if not check:
+        try:
+            _enter_in_gradebook(catalog, folder)
+        except ClinicError as error:
+            return Built(mistakes=[str(error)])
+        _write(release, fresh.files, changed)
+    return Built(changed)
+
+
+def orphans(catalog: Catalog) -> list[Path]:
+    """Released lessons whose source is gone."""
+    releases = sorted(path.parent for path in catalog.releases.glob("*/exercises.py"))
+    return [release for release in releases if not (catalog.sources / release.name).is_dir()]
+
+
+def _released_notebook(catalog: Catalog, folder: Path, save: bool = False) -> bytes:
+    exporter = NotebookExporter(config=catalog.config, default_preprocessors=[], log=QUIET)
+    for step in GenerateAssignment(config=catalog.config).preprocessors:
+        if save or step is not SaveCells:
+            exporter.register_preprocessor(step)
+    names = {"assignment": folder.name, "notebook": folder.name, "student": ".", "db_url": catalog.gradebook_url}
+    try:
+        with contextlib.chdir(catalog.root):  # a header or footer notebook is named relative to the course
+            text, _ = exporter.from_filename(str(folder / f"{folder.name}.ipynb"), resources={"nbgrader": names})
+    except Exception as error:  # the preprocessors raise many unrelated types
+        raise ClinicError(f"nbgrader cannot release it: {error}") from error
+    return text.encode()
+
+
+def _other_files(catalog: Catalog, folder: Path) -> dict[str, bytes]:
+    return _read_files(folder, [*CourseDirectory(config=catalog.config).ignore, *UNRELEASED, *LITTER, "*.ipynb"])
+
+
+def _read_files(folder: Path, ignore: list[str]) -> dict[str, bytes]:
+    paths = sorted(map(Path, find_all_files(str(folder), ignore)))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def _enter_in_gradebook(catalog: Catalog, folder: Path) -> None:
+    if catalog.gradebook_url:
+        with Gradebook(catalog.gradebook_url, CourseDirectory(config=catalog.config).course_id) as gradebook:
+            gradebook.update_or_create_assignment(folder.name)
+        _released_notebook(catalog, folder, save=True)
+
+
+def _write(release: Path, files: Mapping[str, bytes], changed: list[str]) -> None:
+    for name in changed:
+        path = release / name
+        try:
+            path.unlink(missing_ok=True)
+            if name in files:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(files[name])
+        except OSError as error:
+            raise ClinicError(f"Cannot write {path}: {error.strerror}. Mend that, then build again.") from error

@@ -1,0 +1,74 @@
+"""Where lessons live: in an nbgrader course, or in a checkout of this project."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from nbgrader.coursedir import CourseDirectory
+from traitlets.config import Config
+from traitlets.config.loader import PyFileConfigLoader
+
+from cuda_clinic.authoring.preprocessor import configure
+from cuda_clinic.errors import ClinicError
+
+CONFIG_FILE = "nbgrader_config.py"
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A folder of lesson sources, and the folder that they are released to."""
+
+    root: Path
+    sources: Path
+    releases: Path
+    config: Config
+    gradebook_url: str | None = None  # a checkout has no gradebook
+
+    @classmethod
+    def find(cls, folder: Path | None = None) -> "Catalog":
+        """The course or checkout at `folder`, or else the nearest that the current folder is in."""
+        start = (folder or Path.cwd()).resolve()
+        for root in [start] if folder else [start, *start.parents]:
+            if (root / CONFIG_FILE).is_file():
+                return cls._of_course(root)
+            if (root / "solutions").is_dir() and (root / "notebooks").is_dir():
+                config = Config()
+                configure(config)
+                return cls(root, root / "solutions", root / "notebooks", config)
+        raise ClinicError(
+            f"{start} is not {'' if folder else 'in '}a course. "
+            "Make one with `clinic init DIR`, or name one with --course DIR."
+        )
+
+    @classmethod
+    def _of_course(cls, root: Path) -> "Catalog":
+        try:
+            own = PyFileConfigLoader(CONFIG_FILE, path=str(root)).load_config()
+        except Exception as error:  # the file is the instructor's own Python
+            raise ClinicError(f"{root / CONFIG_FILE} fails with {type(error).__name__}: {error}. Mend it.") from error
+        # A course that `clinic init` did not make must still keep wrong/ and right/ to itself.
+        config = Config()
+        configure(config)
+        config.merge(own)
+        course = CourseDirectory(config=config)
+        course.root = str(root)
+        return cls(root, root / course.source_directory, root / course.release_directory, config, course.db_url)
+
+    def lessons(self) -> list[Path]:
+        """Every lesson's folder. A course may also hold assignments that are not lessons."""
+        return sorted(path.parent for path in self.sources.glob("*/exercises.py"))
+
+    def select(self, names: Sequence[str]) -> list[Path]:
+        """The lessons with these names or numbers, or all of them."""
+        if not self.lessons():
+            raise ClinicError(f"There are no lessons in {self.sources}. Start one with `clinic new NN-slug`.")
+        return list(dict.fromkeys(map(self._named, names))) or self.lessons()
+
+    def _named(self, name: str) -> Path:
+        lessons = self.lessons()
+        found = [path for path in lessons if Path(name).name in (path.name, path.name.partition("-")[0])]
+        if len(found) == 1:
+            return found[0]
+        known = ", ".join(path.name for path in found or lessons)
+        problem = "Several lessons are" if found else "No lesson (a folder with an exercises.py) is"
+        raise ClinicError(f"{problem} called `{name}` in {self.sources}. Choose from: {known}.")
