@@ -7,12 +7,13 @@ attributes, text takes the page's colour, tints are translucent, and a picture i
 import base64
 import functools
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal
 
 from markupsafe import Markup
 
 from cuda_clinic.display import safe, wording
+from cuda_clinic.display.choice import run_pictures, verdict_pictures
 from cuda_clinic.display.picture import Picture
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.findings import Run
@@ -20,6 +21,9 @@ from cuda_clinic.findings import Run
 if TYPE_CHECKING:
     from jinja2 import Environment
     from markdown_it import MarkdownIt
+
+Tone = Literal["plain", "passed", "failed", "warning"]
+Pictures = bool | Sequence[Picture]  # True for those that explain the fault, False for none, or exactly these
 
 
 @functools.cache
@@ -67,22 +71,31 @@ def _render(name: str, **values: object) -> str:
     return _templates().get_template(f"{name}.html.j2").render(values)
 
 
+def card_html(title: str, body_html: str, tone: Tone = "plain") -> str:
+    """A card like those of the results. The title is text; the body is HTML that the caller has made safe."""
+    return _render("card", title=safe.line(title), body=Markup(body_html), tone=tone)
+
+
 def picture_html(picture: Picture) -> str:
     return _render("picture", picture=picture)
 
 
-def run_html(run: Run, recorded: bool = False, pictures: bool = True) -> str:
+def run_html(run: Run, recorded: bool = False, pictures: Pictures = True) -> str:
     """Where the program ran, what it printed, how it ended, and what the emulator found."""
     return runs_html([(run, recorded)], pictures)
 
 
-def runs_html(runs: Iterable[tuple[Run, bool]], pictures: bool = True) -> str:
+def runs_html(runs: Iterable[tuple[Run, bool]], pictures: Pictures = True) -> str:
     """Runs of one program side by side, each paired with whether it is a recording, above one diagnosis."""
     runs = list(runs)
     diagnosed = next((run for run, _ in runs if run.findings), None)
-    return _render("runs", runs=runs, diagnosed=diagnosed, pictures=[])
+    if pictures is True:
+        pictures = run_pictures(diagnosed) if diagnosed else ()
+    return _render("runs", runs=runs, diagnosed=diagnosed, pictures=pictures or ())
 
 
-def verdict_html(verdict: Verdict, explanation: str = "", pictures: bool = True) -> str:
+def verdict_html(verdict: Verdict, explanation: str = "", pictures: Pictures = True) -> str:
     """The result and its reasons. `explanation` (Markdown) is shown only for a pass, since it gives the fix away."""
-    return _render("verdict", verdict=verdict, explanation=explanation, pictures=[])
+    if pictures is True:
+        pictures = verdict_pictures(verdict)
+    return _render("verdict", verdict=verdict, explanation=explanation, pictures=pictures or ())

@@ -1,6 +1,7 @@
 """A picture in both of its forms."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from cuda_clinic.display.wording import Quote
 
@@ -9,6 +10,7 @@ from cuda_clinic.display.wording import Quote
 class Picture:
     """`svg` is for pages. `text` says the same in a terminal, and is the image's description for a screen reader."""
 
+    kind: Literal["pointers", "threads", "values", "layouts", "race", "launch"]
     title: str
     svg: str
     text: str

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from textwrap import indent
 
 from cuda_clinic.display import safe, wording
+from cuda_clinic.display.choice import run_pictures, verdict_pictures
 from cuda_clinic.display.picture import Picture
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.findings import Backend, Finding, Run
@@ -51,7 +52,7 @@ def run_text(run: Run, pictures: bool = False, recorded: bool = False) -> str:
     output = [*safe.lines(run.stdout, OUTPUT_LINES), *safe.lines(run.stderr, OUTPUT_LINES)]
     ending = [*safe.lines(run.error, 20), _quoted(wording.quote(run.source, run.error_line))] if run.error else []
     parts = ["\n".join([heading, *output]), _joined(ending), _findings(run.findings, run.source, run.backend)]
-    return _joined(parts, "\n\n")
+    return _joined([*parts, *map(picture_text, run_pictures(run) if pictures else ())], "\n\n")
 
 
 def verdict_text(verdict: Verdict, explanation: str = "", pictures: bool = False) -> str:
@@ -61,6 +62,7 @@ def verdict_text(verdict: Verdict, explanation: str = "", pictures: bool = False
     parts = [
         _joined([f"{wording.outcome(verdict)} · {wording.score(verdict)}", *safe.lines(verdict.message, 20)]),
         _findings(verdict.findings, verdict.source, verdict.backend),
+        *map(picture_text, verdict_pictures(verdict) if pictures else ()),
         _values("Input:", wording.inputs(verdict)),
         _values("Output:", wording.outputs(verdict.mismatch)),
         "Printed:\n" + indent("\n".join(printed), "  ") if printed else "",

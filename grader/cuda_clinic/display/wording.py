@@ -127,6 +127,8 @@ def scalar(item: np.generic) -> str:
 def _listing(array: np.ndarray) -> str:
     if array.size == 0:
         return "[]"
+    if array.ndim == 0:
+        return scalar(array[()])
     if array.ndim > 4 or array.itemsize > 512:
         return "[" + ", ".join(scalar(item) for item in array.flat[:3]) + (", …]" if array.size > 3 else "]")
     corners = {1: 6, 2: 3}.get(array.ndim, 2)

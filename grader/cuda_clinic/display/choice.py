@@ -1,0 +1,65 @@
+"""Chooses the one or two pictures that explain a fault. A clean result gets none."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from cuda_clinic.display import wording
+from cuda_clinic.display.comparison import comparison_picture
+from cuda_clinic.display.layouts import layouts_picture
+from cuda_clinic.display.picture import Picture
+from cuda_clinic.display.pointers import pointer_map
+from cuda_clinic.display.race import race_picture
+from cuda_clinic.display.threads import thread_map
+from cuda_clinic.display.touches import has_gaps, is_contested, is_overrun, thread_maps
+from cuda_clinic.exercises.verdict import Verdict
+from cuda_clinic.findings import Finding, Run
+from cuda_clinic.trace import Touches, Trace
+
+MOST_PICTURES = 2
+POINTER_KINDS = ("host-pointer", "device-pointer-on-host", "invalid-pointer", "use-after-free", "invalid-free", "leak")
+THREAD_SIGNS = {"out-of-bounds": is_overrun, "uninitialized-read": has_gaps}
+
+
+def _threads(trace: Trace, source: str, shows: Callable[[Touches], bool]) -> Picture | None:
+    found = next((pair for pair in thread_maps(trace) if shows(pair[1])), None)
+    return thread_map(trace, *found, source) if found else None
+
+
+def _explain(finding: Finding, trace: Trace, source: str) -> Picture | None:
+    if len(finding.layouts) >= 2:
+        return layouts_picture(finding.layouts[0], finding.layouts[1])
+    if len(finding.accesses) >= 2:
+        return race_picture(finding.accesses[0], finding.accesses[1], source, finding.kind == "stream-race")
+    if finding.kind in POINTER_KINDS and trace.steps:
+        return pointer_map(trace, source=source)
+    if finding.kind in THREAD_SIGNS:
+        return _threads(trace, source, THREAD_SIGNS[finding.kind])
+    return None
+
+
+def _of_findings(findings: Sequence[Finding], trace: Trace, source: str) -> Iterator[Picture]:
+    """Never two of a kind."""
+    tried, drawn = set(), set()
+    for finding in wording.foremost(findings):
+        approach = "pointers" if finding.kind in POINTER_KINDS else finding.kind
+        picture = None if approach in tried else _explain(finding, trace, source)
+        tried.add(approach)
+        if picture and picture.kind not in drawn:
+            drawn.add(picture.kind)
+            yield picture
+
+
+def run_pictures(run: Run) -> list[Picture]:
+    return list(islice(_of_findings(run.findings, run.trace, run.source), MOST_PICTURES))
+
+
+def verdict_pictures(verdict: Verdict) -> list[Picture]:
+    """The cause, then the wrong values that it led to."""
+    if verdict.status != "failed":
+        return []
+    causes = _of_findings(verdict.findings, verdict.trace, verdict.source)
+    values = comparison_picture(verdict.mismatch) if verdict.mismatch else None
+    if values is None:
+        return list(islice(causes, MOST_PICTURES))
+    cause = next(causes, None) or _threads(verdict.trace, verdict.source, lambda t: has_gaps(t) or is_contested(t))
+    return [cause, values] if cause else [values]

@@ -1,0 +1,132 @@
+"""Expected, returned and their difference: as images where the data is one, otherwise as a table."""
+
+import base64
+import io
+
+import numpy as np
+
+from cuda_clinic.display import safe, wording
+from cuda_clinic.display.canvas import MARGIN, WIDTH, Canvas, text_width
+from cuda_clinic.display.cells import ceiling, draw_cells, pooled, strip
+from cuda_clinic.display.picture import Picture
+from cuda_clinic.exercises.verdict import Mismatch
+
+HEADINGS = ("index", "expected", "returned", "difference")
+PANEL = 224
+MOST_PIXELS = 112  # along one side; noise of this size still compresses to a few tens of kilobytes
+LEFT = 104
+
+
+def _is_real(array: np.ndarray) -> bool:
+    return array.dtype.kind in "biuf"
+
+
+def _difference(mismatch: Mismatch, element: int) -> str:
+    if not (_is_real(mismatch.expected) and _is_real(mismatch.actual)):
+        return "differs"
+    # Python's numbers, since unsigned ones would wrap around.
+    gap = mismatch.actual.flat[element].item() - mismatch.expected.flat[element].item()
+    return f"{gap:+}" if isinstance(gap, int) else f"{float(gap):+.4g}"
+
+
+def _column(mismatch: Mismatch, wrong: np.ndarray, element: int) -> tuple[str, ...]:
+    index = ", ".join(str(at) for at in np.unravel_index(element, wrong.shape))
+    values = (wording.scalar(array.flat[element]) for array in (mismatch.expected, mismatch.actual))
+    return f"[{safe.line(index, 30)}]", *values, f"✗ {_difference(mismatch, element)}" if wrong.flat[element] else ""
+
+
+def _text(mismatch: Mismatch, wrong: np.ndarray) -> str:
+    elements = np.flatnonzero(wrong)
+    rows = [HEADINGS, *(_column(mismatch, wrong, element) for element in elements[:5].tolist())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
+    more = f"and {elements.size - 5:,} more, the last at {_column(mismatch, wrong, int(elements[-1]))[0]}"
+    return "\n".join([*lines, *([more] if elements.size > 5 else [])])
+
+
+def _draw_table(canvas: Canvas, top: float, mismatch: Mismatch, wrong: np.ndarray) -> float:
+    """The first wrong element among its neighbours. Returns the height below."""
+    start = max(0, int(wrong.argmax()) - 2)
+    columns = [_column(mismatch, wrong, element) for element in range(start, min(start + 10, wrong.size))]
+    width = min(200, max(60, *(text_width(cell) + 18 for column in columns for cell in column)))
+    for row, heading in enumerate(HEADINGS):
+        canvas.text(MARGIN, top + 24 * row + 12, heading, "muted" if row == 0 else "ink bold")
+    for number, column in enumerate(columns[: int((WIDTH - MARGIN - LEFT) / width)]):
+        x, differs = LEFT + number * width, bool(column[-1])
+        if differs:
+            canvas.box(x + 1, top + 48, width - 2, 48, "bad-tint", radius=3)
+        styles = ("muted", "ink", "ink bold" if differs else "ink", "bad")
+        for row, (cell, style) in enumerate(zip(column, styles, strict=True)):
+            canvas.text(x + width - 8, top + 24 * row + 12, cell, f"{style} mono", 12, "end", width - 12)
+    canvas.line((MARGIN, top + 23), (WIDTH - MARGIN, top + 23), "rule-line")
+    return top + 96
+
+
+def _draw_strip(canvas: Canvas, wrong: np.ndarray) -> float:
+    """Where in the whole output the wrong elements lie. Returns the height below."""
+    cells, width = strip(wrong.ravel(), 155), WIDTH - MARGIN - LEFT
+    canvas.text(MARGIN, MARGIN + 11, "where", "ink bold")
+    draw_cells(canvas, (LEFT, MARGIN + 2), (width / cells.size, 18), cells[None], {0: "good-tint", 1: "crossed"})
+    canvas.box(LEFT, MARGIN + 2, width, 18, "muted-line")
+    canvas.text(LEFT, MARGIN + 31, "0", "muted mono", 10)
+    canvas.text(LEFT + width / 2, MARGIN + 31, "plain: right · crossed: wrong", "muted", 10, "middle")
+    canvas.text(LEFT + width, MARGIN + 31, f"{wrong.size - 1:,}", "muted mono", 10, "end")
+    return MARGIN + 44
+
+
+def _png(pixels: np.ndarray) -> str:
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.fromarray(pixels.astype(np.uint8)).save(file, "png")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _shades(array: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """From 0 to 255 on the expected image's scale, so that equal values look equal."""
+    finite = expected[np.isfinite(expected)].astype(float)
+    low, high = (min(finite.min(), 0.0), finite.max()) if finite.size else (0.0, 1.0)
+    with np.errstate(all="ignore"):
+        shades = np.nan_to_num((array.astype(float) - low) / ((high - low) or 1) * 255).clip(0, 255)
+    return shades[..., :3] if shades.ndim == 3 else shades
+
+
+def _draw_images(canvas: Canvas, mismatch: Mismatch, wrong: np.ndarray) -> float:
+    """Returns the height below."""
+    expected, actual, which = mismatch.expected, mismatch.actual, ""
+    if wrong.ndim == 3 and wrong.shape[2] not in (3, 4):
+        plane = int(wrong.any(axis=(1, 2)).argmax())
+        expected, actual, wrong, which = expected[plane], actual[plane], wrong[plane], f", plane {plane}"
+    marks = wrong.any(axis=2) if wrong.ndim == 3 else wrong
+    stride = ceiling(max(marks.shape), MOST_PIXELS)
+    expected, actual = expected[::stride, ::stride], actual[::stride, ::stride]
+    scale = min(PANEL / marks.shape[1], 180 / marks.shape[0], 40)
+    width, height = max(8, marks.shape[1] * scale), max(8, marks.shape[0] * scale)
+    top, lefts = MARGIN + 22, [MARGIN + number * (PANEL + 18) for number in range(3)]
+    for x, array in zip(lefts, (expected, actual), strict=False):
+        canvas.image(x, top, width, height, _png(_shades(array, expected)))
+    tile = ceiling(max(marks.shape), 64)
+    cells = pooled(marks, tile, tile)
+    cell = (width / cells.shape[1], height / cells.shape[0])
+    draw_cells(canvas, (lefts[2], top), cell, cells, {0: "panel", 1: "bad"})
+    for x, heading in zip(lefts, (f"expected{which}", f"returned{which}", "difference (solid: wrong)"), strict=True):
+        canvas.text(x, MARGIN + 8, heading, "ink bold")
+        canvas.box(x, top, width, height, "muted-line")
+    return top + height + 10
+
+
+def comparison_picture(mismatch: Mismatch) -> Picture | None:
+    """None when there is nothing to line up: a single number, or a shape or type that is already wrong."""
+    wrong = mismatch.wrong
+    if wrong is None or wrong.dtype != bool or not (wrong.ndim and wrong.any()):
+        return None
+    if not wrong.shape == mismatch.expected.shape == mismatch.actual.shape:
+        return None
+    canvas = Canvas()
+    is_image = mismatch.image and wrong.ndim in (2, 3) and _is_real(mismatch.expected) and _is_real(mismatch.actual)
+    top = _draw_images(canvas, mismatch, wrong) if is_image else _draw_strip(canvas, wrong)
+    bottom = _draw_table(canvas, top, mismatch, wrong)
+    title = (
+        f"`{safe.line(mismatch.output, 60)}`: {np.count_nonzero(wrong):,} of {safe.count(wrong.size, 'value')} wrong"
+    )
+    return Picture("values", title, canvas.svg(bottom), _text(mismatch, wrong))
