@@ -15,6 +15,7 @@ HEADINGS = ("index", "expected", "returned", "difference")
 PANEL = 224
 MOST_PIXELS = 112  # along one side; noise of this size still compresses to a few tens of kilobytes
 LEFT = 104
+WRONG_COLOUR = (235, 64, 52)  # stands out on both papers
 
 
 def _is_real(array: np.ndarray) -> bool:
@@ -84,11 +85,22 @@ def _png(pixels: np.ndarray) -> str:
 
 def _shades(array: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """From 0 to 255 on the expected image's scale, so that equal values look equal."""
-    finite = expected[np.isfinite(expected)].astype(float)
-    low, high = (min(finite.min(), 0.0), finite.max()) if finite.size else (0.0, 1.0)
     with np.errstate(all="ignore"):
+        finite = expected[np.isfinite(expected)].astype(float)
+        low, high = finite.min(initial=0), finite.max(initial=0)
         shades = np.nan_to_num((array.astype(float) - low) / ((high - low) or 1) * 255).clip(0, 255)
     return shades[..., :3] if shades.ndim == 3 else shades
+
+
+def _differences(expected: np.ndarray, actual: np.ndarray, wrong: np.ndarray, stride: int) -> np.ndarray:
+    """Clear where right; where wrong, the more opaque the larger the error. Shrinking loses no wrong pixel."""
+    with np.errstate(all="ignore"):
+        gaps = np.where(wrong, np.abs(actual.astype(float) - expected.astype(float)), 0)
+        largest = gaps.max(where=np.isfinite(gaps), initial=0) or 1
+        strength = np.nan_to_num(gaps / largest, nan=1).clip(0, 1)
+    opacity = np.where(wrong, 110 + 145 * strength, 0).reshape(*wrong.shape[:2], -1).max(axis=2)
+    opacity = pooled(opacity, stride, stride)
+    return np.dstack([*(np.full(opacity.shape, channel) for channel in WRONG_COLOUR), opacity])
 
 
 def _draw_images(canvas: Canvas, mismatch: Mismatch, wrong: np.ndarray) -> float:
@@ -97,20 +109,20 @@ def _draw_images(canvas: Canvas, mismatch: Mismatch, wrong: np.ndarray) -> float
     if wrong.ndim == 3 and wrong.shape[2] not in (3, 4):
         plane = int(wrong.any(axis=(1, 2)).argmax())
         expected, actual, wrong, which = expected[plane], actual[plane], wrong[plane], f", plane {plane}"
-    marks = wrong.any(axis=2) if wrong.ndim == 3 else wrong
-    stride = ceiling(max(marks.shape), MOST_PIXELS)
-    expected, actual = expected[::stride, ::stride], actual[::stride, ::stride]
-    scale = min(PANEL / marks.shape[1], 180 / marks.shape[0], 40)
-    width, height = max(8, marks.shape[1] * scale), max(8, marks.shape[0] * scale)
-    top, lefts = MARGIN + 22, [MARGIN + number * (PANEL + 18) for number in range(3)]
-    for x, array in zip(lefts, (expected, actual), strict=False):
-        canvas.image(x, top, width, height, _png(_shades(array, expected)))
-    tile = ceiling(max(marks.shape), 64)
-    cells = pooled(marks, tile, tile)
-    cell = (width / cells.shape[1], height / cells.shape[0])
-    draw_cells(canvas, (lefts[2], top), cell, cells, {0: "panel", 1: "bad"})
-    for x, heading in zip(lefts, (f"expected{which}", f"returned{which}", "difference (solid: wrong)"), strict=True):
+    rows, columns = wrong.shape[:2]
+    stride = ceiling(max(rows, columns), MOST_PIXELS)
+    small = expected[::stride, ::stride]
+    panels = {
+        f"expected{which}": _shades(small, small),
+        f"returned{which}": _shades(actual[::stride, ::stride], small),
+        "difference (blank: none)": _differences(expected, actual, wrong, stride),
+    }
+    scale = min(PANEL / columns, 180 / rows, 40)
+    top, width, height = MARGIN + 22, max(8, columns * scale), max(8, rows * scale)
+    for number, (heading, pixels) in enumerate(panels.items()):
+        x = MARGIN + number * (PANEL + 18)
         canvas.text(x, MARGIN + 8, heading, "ink bold")
+        canvas.image(x, top, width, height, _png(pixels))
         canvas.box(x, top, width, height, "muted-line")
     return top + height + 10
 

@@ -173,7 +173,9 @@ def _by_importance(boxes: list[Box], centre: list[Box]) -> list[Box]:
         reached += fresh
         seen.update(fresh)
     leaked = [box for box in boxes if box.leaked]
-    return list(dict.fromkeys([*centre, *bad, *leaked, *reached, *sorted(reversed(boxes), key=lambda b: bool(b.freed))]))
+    return list(
+        dict.fromkeys([*centre, *bad, *leaked, *reached, *sorted(reversed(boxes), key=lambda b: bool(b.freed))])
+    )
 
 
 def _trim_arrows(box: Box, shown: set[Box]) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cuda_clinic.display.wording import Quote
+from cuda_clinic.trace import Touches
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,5 @@ class Picture:
     text: str
     quote: Quote | None = None  # the line of source that the picture is about
     note: str = ""  # what to notice, with names in `backticks`
+    step: int | None = None  # for a map, the index of the step that it shows
+    touches: Touches | None = None  # for a thread map, the buffer

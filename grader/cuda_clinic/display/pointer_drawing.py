@@ -94,7 +94,7 @@ class _Drawing:
 
     def outer_room(self, on_host: bool) -> int:
         used = [number for (target, _), number in self.lanes.items() if target.on_host == on_host]
-        return PADDING + (24 + LANE * max(used) if used else 14)
+        return PADDING + 22 + LANE * max(used, default=0)
 
     def edge(self, box: Box, inner: bool) -> float:
         return self.lefts[box.on_host] + (BOX_WIDTH if box.on_host == inner else 0)
@@ -129,7 +129,9 @@ class _Drawing:
         style = f"{'panel dashed' if box.freed else 'paper'} {outline}"
         for offset in (6, 3) if box.repeats > 1 else ():
             canvas.box(x + offset, y + offset, BOX_WIDTH - 2 * offset, _height(box), style, radius=5)
-        canvas.box(x, y, BOX_WIDTH, _height(box), style, 12 if box is self.scene.kernel else 5, 2 if current else 1)
+        canvas.box(x, y, BOX_WIDTH, _height(box), style, 5, 2 if current else 1)
+        if box is self.scene.kernel:
+            canvas.box(x + 1, y + 1, BOX_WIDTH - 2, HEAD - 2, "good-tint", radius=4)
         self.heading(box, x + 10, y)
         for number, arrow in enumerate(box.arrows):
             self.row(arrow, x, y + _row(box, number))
@@ -147,7 +149,7 @@ class _Drawing:
         self.canvas.text(x + room, y + 15, aside, style, size, "end", room / 2)
         name_style = "muted mono bold struck" if box.freed else "ink mono bold"
         self.canvas.text(x, y + 15, box.name, name_style, 13, room=room - text_width(aside, size))
-        self.canvas.text(x, y + 32, box.facts, "muted", 11, room=room + 20)
+        self.canvas.text(x, y + 32, box.facts, "ink" if box is self.scene.kernel else "muted", 11, room=room + 20)
         if box.status:
             self.canvas.text(x, y + 49, box.status, "ink bold" if box.freed else "warn bold", 11, room=room)
 

@@ -82,4 +82,5 @@ def pointer_map(trace: Trace, step: int | None = None, source: str = "") -> Pict
         _scene_text(scene),
         wording.quote(source, steps[index].line),
         omitted if trace.omitted_steps > 0 else "",
+        index,
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from cuda_clinic.display import safe, wording
 from cuda_clinic.display.canvas import MARGIN, Canvas, text_width
-from cuda_clinic.display.cells import ceiling, draw_cells, pooled, stretches, strip
+from cuda_clinic.display.cells import ceiling, draw_cells, pooled, stretches
 from cuda_clinic.display.memory_scene import block_name, launch_shape
 from cuda_clinic.display.picture import Picture
 from cuda_clinic.display.touches import State, block_of, is_output, is_sound, launch_at, shape_of, states, touched_by
@@ -21,7 +21,7 @@ FILLS: dict[int, str] = {
     State.MISSED: "hatched",
     State.OVERRUN: "crossed",
 }
-LETTERS = " #2.X"  # by state
+LETTERS = " #+.X"  # by state
 NUMBERED_FROM = 20  # pixels: a cell this large has room for its thread's number
 
 
@@ -41,6 +41,24 @@ class _Grid:
         return LEFT + column // self.across * self.size, TOP + row // self.down * self.size
 
 
+def _by_rarity(codes: np.ndarray) -> list[State]:
+    """From no element at all, through the commonest state to the rarest, and overruns last."""
+    inside = sorted((State.DONE, State.REPEATED, State.MISSED), key=lambda state: -np.count_nonzero(codes == state))
+    return [State.BLANK, *inside, State.OVERRUN]
+
+
+def _shrunk(codes: np.ndarray, down: int, across: int) -> np.ndarray:
+    """Each tile shows its rarest state: one missed element among a million stays visible, and so does one written."""
+    order = np.array(_by_rarity(codes), np.uint8)
+    return order[pooled(order.argsort().astype(np.uint8)[codes], down, across)]
+
+
+def _most_telling(codes: np.ndarray) -> int | None:
+    """The first overrun, or else the first element of the rarer of the other faults."""
+    faults = [state for state in _by_rarity(codes) if state > State.DONE and (codes == state).any()]
+    return int((codes == faults[-1]).argmax()) if faults else None
+
+
 def _arrange(codes: np.ndarray, shape: tuple[int, ...]) -> _Grid:
     # Colour channels lie side by side, and planes one below the other.
     columns = math.prod(shape[-2:]) if len(shape) > 2 and shape[-1] <= 4 else shape[-1]
@@ -49,15 +67,15 @@ def _arrange(codes: np.ndarray, shape: tuple[int, ...]) -> _Grid:
         down = across = max(ceiling(columns, 96), ceiling(ceiling(codes.size, columns), 64))
     else:
         down, across = 1, 1 << (ceiling(codes.size, 2048) - 1).bit_length()
-        columns = min(codes.size, across * (16 if codes.size <= 48 else 32 if codes.size <= 256 else 64))
+        columns = min(codes.size, across * (16 if codes.size <= 128 else 32 if codes.size <= 256 else 64))
     rows = np.pad(codes, (0, -codes.size % columns)).reshape(-1, columns)
-    cells = pooled(rows, down, across)
+    cells = _shrunk(rows, down, across)
     return _Grid(cells, columns, down, across, min(32, ROOM[0] // cells.shape[1], ROOM[1] // len(cells)), is_image)
 
 
 def _draw_axes(canvas: Canvas, grid: _Grid) -> None:
     rows, columns = grid.cells.shape
-    for row in range(0, rows, 1 << (ceiling(16, grid.size) - 1).bit_length()):
+    for row in range(0, rows if rows > 1 else 0, 1 << (ceiling(16, grid.size) - 1).bit_length()):
         label = f"row {row * grid.down:,}" if grid.is_image else f"{row * grid.columns:,}"
         canvas.text(LEFT - 8, TOP + (row + 0.5) * grid.size, label, "muted mono", 10, "end")
     for column in range(0, columns, 1 if grid.size > 28 and grid.across == 1 else 8 if grid.size > 6 else 16):
@@ -81,7 +99,7 @@ def _draw_numbers(canvas: Canvas, grid: _Grid, touches: Touches) -> bool:
     """Writes each element's thread in its cell, if there is room."""
     threads = touches.last_writer if is_output(touches) else touches.first_reader
     size = 11 if grid.size > 28 else 9
-    if grid.size < NUMBERED_FROM or threads.size > 256 or text_width(str(threads.max()), size) > grid.size - 2:
+    if grid.size < NUMBERED_FROM or threads.size > 256 or text_width(str(threads.max()), size) > grid.size - 6:
         return False
     for element in np.flatnonzero(threads >= 0).tolist():
         x, y = (edge + grid.size / 2 for edge in grid.corner(element))
@@ -123,7 +141,9 @@ def _draw(codes: np.ndarray, grid: _Grid, touches: Touches, element: int | None)
         deed = "wrote it last" if is_output(touches) else "read it first"
         remarks.append(f"The number in a cell is the thread that {deed}, counted through the whole grid.")
     if grid.across > 1:
-        remarks.append(f"Each cell stands for {grid.down * grid.across:,} elements and shows the worst of them.")
+        remarks.append(
+            f"Each cell stands for {grid.down * grid.across:,} elements and shows the rarest state among them."
+        )
     if element is not None and 0 <= element < codes.size:
         x, y = grid.corner(element)
         for style, pen in (("paper-line", 6), ("ink-line", 2.5)):
@@ -137,9 +157,9 @@ def _draw(codes: np.ndarray, grid: _Grid, touches: Touches, element: int | None)
 
 
 def _text(codes: np.ndarray, grid: _Grid, touches: Touches) -> str:
-    rows = strip(codes, 64)[None]
+    rows = _shrunk(codes[None], 1, ceiling(codes.size, 64))
     if grid.is_image:
-        rows = pooled(grid.cells, ceiling(len(grid.cells), 12), ceiling(grid.cells.shape[1], 64))
+        rows = _shrunk(grid.cells, ceiling(len(grid.cells), 12), ceiling(grid.cells.shape[1], 64))
     lines = ["|" + "".join(LETTERS[code] for code in row) + "|" for row in rows]
     for state, meaning in _meanings(codes, touches).items():
         spans = [(start, length) for start, length, match in stretches(codes[:1_000_000] == state) if match]
@@ -149,14 +169,13 @@ def _text(codes: np.ndarray, grid: _Grid, touches: Touches) -> str:
 
 
 def thread_map(trace: Trace, step: int, touches: Touches, source: str = "", element: int | None = None) -> Picture:
-    """One of `thread_maps(trace)`. It marks `element`, or else the first of the worst, and names its threads."""
+    """One of `thread_maps(trace)`. It marks `element`, or else a faulty one, and names its threads."""
     launch = launch_at(trace, step)
     title = f"Thread map of `{block_name(block_of(trace, touches))}`"
     if launch is None or not is_sound(touches):
         return Picture("threads", title, Canvas().svg(0), "", note="No accesses were recorded.")
     codes = states(touches)
-    if element is None and codes.max() > State.DONE:
-        element = int(codes.argmax())
+    element = _most_telling(codes) if element is None else element
     grid = _arrange(codes, shape_of(trace, touches))
     return Picture(
         "threads",
@@ -165,4 +184,6 @@ def thread_map(trace: Trace, step: int, touches: Touches, source: str = "", elem
         _text(codes, grid, touches),
         wording.quote(source, trace.steps[step].line),
         "" if element is None else touched_by(trace, step, touches, element),
+        step,
+        touches,
     )

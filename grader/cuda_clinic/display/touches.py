@@ -11,7 +11,7 @@ from cuda_clinic.trace import Block, Dim3, Launch, Touches, Trace
 
 
 class State(IntEnum):
-    """In rising order of interest: a cell that stands for several elements shows the highest."""
+    """What happened to one element."""
 
     BLANK = 0  # no element here
     DONE = 1
@@ -120,9 +120,11 @@ def touched_by(trace: Trace, step: int, touches: Touches, element: int) -> str:
         for threads in (touches.first_writer, touches.last_writer, touches.first_reader)
     )
     writes, reads = int(touches.writes[element]), int(touches.reads[element])
+    if writes <= 0 and reads <= 0:
+        return f"{_element_name(trace, touches, element)} was neither written nor read."
     written = f"written by {first}" if writes > 0 else "never written"
     if writes > 1:
         order = f"first and last by {first}" if first == last else f"first by {first} and last by {last}"
         written = f"written {writes:,} times, {order}"
     read = f"read {reads:,} times, first by {reader}" if reads > 1 else f"read by {reader}"
-    return f"{_element_name(trace, touches, element)} was {written}. It was {read if reads > 0 else 'never read'}."
+    return f"{_element_name(trace, touches, element)} was {written}." + (f" It was {read}." if reads > 0 else "")

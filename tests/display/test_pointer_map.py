@@ -1,0 +1,92 @@
+"""The pointer map says what memory held at each step."""
+
+from dataclasses import replace
+
+from cuda_clinic.display import key_step, picture_text, pointer_map
+from cuda_clinic.trace import Block, Pointer, Step, Trace
+from tests.display.support import launch, overwritten_pointer, particles, words
+
+TABLE = Block(1, "device", "table", 0x1000, 8, line=1)
+PLANE = Block(2, "device", "plane", 0x2000, 64, line=2)
+LINKED = (
+    Step("allocate", 1, 1),
+    Step("allocate", 2, 2),
+    Step("copy", 3, 1, nbytes=8, pointers=(Pointer(1, "red", 2, 0x2000),)),
+)
+
+
+def after(*steps):
+    return pointer_map(Trace((TABLE, PLANE), (*LINKED, *steps)), len(LINKED) + len(steps) - 1)
+
+
+def test_it_opens_on_the_launch_with_the_bad_pointer():
+    picture = pointer_map(overwritten_pointer(), source="\n\n\nwork((1,), (1,), (d_image,))")
+    assert picture_text(picture) == (
+        "Pointer map, step 2 of 3: launch `work`\n"
+        "  line 4 | work((1,), (1,), (d_image,))\n"
+        "  Host\n"
+        "    image: uint8[3×3] · 9 bytes\n"
+        "  Device\n"
+        "    kernel work: 1 block of 1 thread\n"
+        "      mat → image on the host  ✗ host address\n"
+        "    d_image: 9 bytes · leaked: never freed"
+    )
+    assert {"image", "d_image", "mat", "✗ host address", "leaked: never freed"} <= set(words(picture.svg))
+    assert picture.step == 1
+
+
+def test_a_failed_step_is_the_key_when_no_kernel_gets_a_bad_pointer():
+    assert key_step(Trace((TABLE,), (launch(), Step("free", 2, 1, failed=True), launch()))) == 1
+
+
+def test_a_step_shows_nothing_from_its_future():
+    assert "image" not in words(pointer_map(overwritten_pointer(), 0).svg)
+
+
+def test_a_failed_free_frees_nothing():
+    picture = pointer_map(overwritten_pointer(), 2)
+    assert picture.title.endswith("free `image` (failed)")
+    assert "freed on line" not in picture.text
+    assert "mat" not in words(picture.svg)
+
+
+def test_a_pointer_dangles_once_its_target_is_freed():
+    assert "red → plane on the device\n" in after().text
+    assert {"dangling", "freed on line 9"} <= set(words(after(Step("free", 9, 2)).svg))
+
+
+def test_a_copy_replaces_the_pointers_in_a_block_unless_it_fails():
+    assert "red" not in after(Step("copy", 4, 1)).text
+    assert "red" in after(Step("copy", 4, 1, failed=True)).text
+
+
+def test_null_and_wild_arguments_are_told_apart():
+    text = after(launch(Pointer(None, "a", None, 0), Pointer(None, "b", None, 0xBAD, fault="invalid-pointer"))).text
+    assert "a → 0x0  (null)" in text
+    assert "b → 0xbad  ✗ wild address" in text
+
+
+def test_1970_particles_fold_into_one_box_and_one_arrow():
+    picture = pointer_map(particles())
+    assert "lists[…] ×1,970: 1,024 bytes each" in picture.text
+    assert "neighbours ×1,970 → lists[…] on the host  ✗ host address" in picture.text
+    assert len(words(picture.svg)) < 30
+
+
+def test_folding_keeps_the_one_plane_that_was_not_freed():
+    planes = [Block(i, "device", f"planes[{i // 4}][{i % 4}]", 64 * i, 64, line=1) for i in range(16)]
+    planes[6] = replace(planes[6], leaked=True)
+    steps = (*(Step("allocate", 1, i) for i in range(16)), *(Step("free", 5, i) for i in range(16) if i != 6))
+    assert pointer_map(Trace(tuple(planes), steps)).text.split("Device\n")[1].split("\n") == [
+        "  planes[…][…] ×15: 64 bytes each · freed on line 5",
+        "  planes[1][2]: 64 bytes · leaked: never freed",
+    ]
+
+
+def test_a_crowded_map_keeps_the_bad_pointer_and_counts_the_rest():
+    blocks = tuple(Block(i, "device", f"array{i}", 64 * i + 64, 64) for i in range(40))
+    pointers = [Pointer(None, f"p{i}", i, 64 * i + 64, fault="use-after-free" * (i == 33)) for i in range(40)]
+    text = pointer_map(Trace(blocks, (launch(*pointers),))).text
+    assert "p33 → array33 on the device  ✗ freed memory" in text
+    assert f"and {40 - text.count('→')} more pointers" in text
+    assert f"and {40 - text.count('64 bytes')} more allocations" in text
