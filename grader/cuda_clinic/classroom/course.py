@@ -2,7 +2,9 @@
 
 import fcntl
 import glob
+import hashlib
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,10 +42,13 @@ class Course:
         name = getattr(self.directory, f"{step}_directory")
         return Path(os.path.normpath(self.directory.format_path(name, student, assignment)))
 
+    def sources(self) -> list[str]:
+        """Every assignment in the source folder."""
+        return _wildcard_values(self.folder("source", "\0"))
+
     def assignments(self) -> list[str]:
         """The assignments that are lessons of ours."""
-        names = _wildcard_values(self.folder("source", "\0"))
-        return [name for name in names if (self.folder("source", name) / "exercises.py").is_file()]
+        return [name for name in self.sources() if (self.folder("source", name) / "exercises.py").is_file()]
 
     def require(self, assignment: str) -> None:
         """Refuse a name that is not one of `assignments`."""
@@ -54,6 +59,13 @@ class Course:
     def students(self, assignment: str) -> list[str]:
         """Everyone who has a submitted folder for the assignment."""
         return _wildcard_values(self.folder("submitted", assignment, "\0"))
+
+    def seed(self, assignment: str) -> int:
+        """The assignment's seed, from a secret that is made on first use. Call it under the lock."""
+        path = self.state / "secret"
+        if not path.exists():
+            write_atomically(path, secrets.token_hex(32))
+        return int.from_bytes(hashlib.sha256(path.read_bytes() + assignment.encode()).digest()[:6])
 
     @contextmanager
     def gradebook(self) -> Iterator[Gradebook]:

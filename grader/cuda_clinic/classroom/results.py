@@ -7,7 +7,7 @@ submission without one is ungraded, whatever else a dying grader left behind.
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuda_clinic import codec
@@ -32,6 +32,7 @@ class Result:
     seed: int
     sandboxed: bool = True
     file: str = ""  # the file that was read, relative to the submitted folder
+    answer_digests: dict[str, str] = field(default_factory=dict)  # tell which manual marks a resubmission outdates
     verdicts: tuple[Verdict, ...] = ()  # without arrays and traces; none when the submission is unreadable
     notes: tuple[str, ...] = ()  # what was recovered or chosen
     flags: tuple[str, ...] = ()  # why a person must look: an unreadable file, an unchecked answer
@@ -98,6 +99,9 @@ class Results:
         path = self.folder / f"{student}.json"
         if path.exists():
             path.replace(self.folder / f"{student}.retired")
+
+    def retired_students(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("*.retired"))
 
     def read_retired(self, student: str) -> Result | None:
         return _read(self.folder / f"{student}.retired")

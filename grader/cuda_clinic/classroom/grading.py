@@ -1,0 +1,216 @@
+"""Grade a class: decide whose result is out of date, judge those in parallel, and try the unlucky again alone."""
+
+import itertools
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
+from dataclasses import dataclass
+
+from cuda_clinic.classroom.course import Course
+from cuda_clinic.classroom.gradebook import Ledger
+from cuda_clinic.classroom.handout import Handout
+from cuda_clinic.classroom.jobs import Job, Judged
+from cuda_clinic.classroom.pools import ClusterPool, LocalPool, Pool
+from cuda_clinic.classroom.recorder import Recorder, Row
+from cuda_clinic.classroom.results import Results
+from cuda_clinic.classroom.submission import Submission, read_submission
+from cuda_clinic.errors import ClinicError, MachineError
+from cuda_clinic.exercises import LessonFolder, Verdict, load_lesson
+from cuda_clinic.findings import Backend
+
+RETRIES = 2
+POOL_CHECK_SECONDS = 10
+Progress = Callable[[int, int], None]  # given how many submissions are finished, and how many there are to do
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    on: str | None = None  # None reads CLINIC_BACKEND, then means auto
+    need_gpu: bool = True  # whether auto refuses to fall back on the emulator
+    sandboxed: bool = True
+    jobs: int | None = None
+    students: Collection[str] | None = None  # None is everyone
+    force: bool = False
+    seed: int | None = None  # None keeps each student's last seed, and gives a new student the course's
+    scheduler: str | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    assignment: str
+    backend: Backend
+    lesson_version: str
+    max_points: float  # of the exercises
+    students: list[Row]
+
+    @property
+    def machine_faults(self) -> int:
+        return sum(row.machine_fault for row in self.students)
+
+
+def grade(course: Course, assignment: str, options: Options, progress: Progress = lambda done, total: None) -> Summary:
+    course.require(assignment)
+    with course.lock(), course.gradebook() as gradebook:
+        lesson = load_lesson(course.folder("source", assignment))
+        recorder = Recorder(course, lesson, Handout.load(course, lesson), Ledger(course, gradebook, assignment))
+        students = _select(course, assignment, options.students)
+        with closing(_pool(lesson, options, len(students))) as pool:
+            backend = _prepare(pool, options)
+            rows = _Grading(recorder, pool, backend, options).run(students, progress)
+    max_points = sum(exercise.points for exercise in lesson.exercises)
+    return Summary(assignment, backend, lesson.version, max_points, sorted(rows, key=lambda row: row.student))
+
+
+def known_students(course: Course, assignment: str) -> list[str]:
+    """Everyone who has a submission, or had one when last graded."""
+    results = Results(course, assignment)
+    return sorted({*course.students(assignment), *results.students(), *results.retired_students()})
+
+
+def _select(course: Course, assignment: str, wanted: Collection[str] | None) -> list[str]:
+    known = known_students(course, assignment)
+    if wanted is None:
+        excluded = course.directory.student_id_exclude.split(",")
+        wanted = [student for student in known if student not in excluded]
+    if unknown := sorted(set(wanted) - set(known)):
+        raise ClinicError(f"No submission of {assignment} is from {', '.join(unknown)}. Ids are the folders' names.")
+    if not wanted:
+        raise ClinicError(f"There is no submission of {assignment} to grade. Bring them in with `clinic collect`.")
+    return sorted(set(wanted))
+
+
+def _pool(lesson: LessonFolder, options: Options, students: int) -> Pool:
+    if options.scheduler:
+        return ClusterPool(options.scheduler, options.jobs, (path for path in lesson.path.iterdir() if path.is_file()))
+    return LocalPool(options.jobs, students)
+
+
+def _prepare(pool: Pool, options: Options) -> Backend:
+    on = options.on or os.environ.get("CLINIC_BACKEND") or "auto"
+    backend = pool.prepare(on, options.sandboxed)
+    if options.need_gpu and on == "auto" and backend != "gpu":
+        raise MachineError(
+            "There is no GPU to grade on. Grade on a machine that has one, name a cluster with --scheduler, "
+            "or accept the emulator's values with --on emulator."
+        )
+    return backend
+
+
+class _Grading:
+    """One run over a class. Only the jobs in flight are held in memory."""
+
+    def __init__(self, recorder: Recorder, pool: Pool, backend: Backend, options: Options) -> None:
+        self.recorder, self.pool, self.backend, self.options = recorder, pool, backend, options
+        self.course, self.lesson = recorder.course, recorder.lesson
+        self.course_seed = self.course.seed(self.lesson.name)
+        self.turns = itertools.count()
+
+    def run(self, students: list[str], progress: Progress) -> list[Row]:
+        rows, outdated = self._keep_what_holds(students)
+        self.recorder.take_back(outdated)
+        present = set(self.course.students(self.lesson.name))
+        rows += [self.recorder.withdraw(student) for student in outdated if student not in present]
+        pending = [student for student in outdated if student in present]
+        progress(0, len(pending))
+        for done, row in enumerate(self._grade(pending), 1):
+            rows.append(row)
+            progress(done, len(pending))
+        return rows
+
+    def _keep_what_holds(self, students: list[str]) -> tuple[list[Row], list[str]]:
+        kept, outdated = [], []
+        for student in students:
+            result = None if self.options.force else self.recorder.results.read(student)
+            same_terms = result and result.backend == self.backend and self.options.seed in (None, result.seed)
+            if result and same_terms and self.recorder.holds(result):
+                kept.append(self.recorder.keep(result))
+            else:
+                outdated.append(student)
+        return kept, outdated
+
+    def _grade(self, students: list[str]) -> Iterator[Row]:
+        """Everyone at once, then the doubtful one by one. The last try stands, and is flagged if it is unchecked."""
+        for attempt in range(RETRIES + 1):
+            # A few more jobs than workers keep the workers busy while results are stored.
+            width = 1 if attempt else self.pool.size + self.pool.size // 2
+            doubtful = []
+            for student, submission, judged in self._judge(students, width):
+                if attempt < RETRIES and any(_doubtful(one.verdict, rushed=width > 1) for one in judged):
+                    doubtful.append(student)
+                else:
+                    seed = self._seed(student)
+                    yield self.recorder.store(student, submission, judged, self.backend, seed, self.options.sandboxed)
+            students = doubtful
+
+    def _judge(self, students: Iterable[str], width: int) -> Iterator[tuple[str, Submission, list[Judged]]]:
+        flying: dict[Future[list[Judged]], tuple[str, Submission]] = {}
+
+        def land() -> tuple[str, Submission, list[Judged]]:
+            while not (done := wait(flying, POOL_CHECK_SECONDS, FIRST_COMPLETED).done):
+                self.pool.check()
+            future = done.pop()
+            student, submission = flying.pop(future)
+            try:
+                return student, submission, future.result()
+            except Exception as error:
+                return student, submission, self._unchecked(student, submission, error)
+
+        for student in students:
+            submission = self._read(student)
+            if not submission.file:
+                yield student, submission, []
+                continue
+            flying[self.pool.submit(self._job(student, submission))] = student, submission
+            if len(flying) >= width:
+                yield land()
+        while flying:
+            yield land()
+
+    def _read(self, student: str) -> Submission:
+        folder = self.course.folder("submitted", self.lesson.name, student)
+        try:
+            return read_submission(folder, self.lesson, self.recorder.handout)
+        except Exception as error:  # no submission may stop the class
+            return Submission(flags=(f"The submission could not be read: {type(error).__name__}: {error}",))
+
+    def _seed(self, student: str) -> int:
+        if self.options.seed is not None:
+            return self.options.seed
+        previous = self.recorder.results.read_retired(student)
+        return previous.seed if previous else self.course_seed
+
+    def _job(self, student: str, submission: Submission) -> Job:
+        return Job(
+            lesson=self.lesson.path,
+            answers=submission.answers,
+            backend=self.backend,
+            seed=self._seed(student),
+            sandboxed=self.options.sandboxed,
+            hide=(self.course.root, self.lesson.path),
+            turn=next(self.turns),
+        )
+
+    def _unchecked(self, student: str, submission: Submission, error: Exception) -> list[Judged]:
+        """The judge reports a student's faults as verdicts, so an exception is ours or the machine's."""
+        return [
+            Judged.of(
+                Verdict(
+                    exercise=exercise.id,
+                    status="unchecked",
+                    max_points=exercise.points,
+                    backend=self.backend,
+                    seed=self._seed(student),
+                    lesson_version=self.lesson.version,
+                    message=f"The grading machine failed: {type(error).__name__}: {error}",
+                    source=submission.answers.get(exercise.id, ""),
+                    machine_fault=True,
+                )
+            )
+            for exercise in self.lesson.exercises
+        ]
+
+
+def _doubtful(verdict: Verdict, rushed: bool) -> bool:
+    """A time-out among other jobs may be their doing: one student's endless kernel slows the whole GPU."""
+    return verdict.machine_fault or (rushed and verdict.backend == "gpu" and "timeout" in verdict.reasons)

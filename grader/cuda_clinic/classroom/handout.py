@@ -1,0 +1,66 @@
+"""The notebook that students were given, as the course's release folder holds it."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from cuda_clinic.classroom.course import Course
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import LessonFolder
+
+RawCell = dict[str, Any]
+
+
+def text_of(cell: RawCell) -> str:
+    return "".join(cell["source"])
+
+
+def tags_of(cell: RawCell) -> dict[str, Any]:
+    """The cell's nbgrader metadata."""
+    return cell["metadata"].get("nbgrader", {})
+
+
+def is_written(cell: RawCell) -> bool:
+    """Whether the cell is an answer that a person marks."""
+    return bool(tags_of(cell).get("solution") and tags_of(cell).get("grade"))
+
+
+def check_id(exercise: str) -> str:
+    """The grade id of an exercise's test cell."""
+    return f"check-{exercise}"
+
+
+def regenerate_advice(assignment: str) -> str:
+    return f"Run `nbgrader generate_assignment {assignment} --force` in the course's folder."
+
+
+@dataclass(frozen=True)
+class Handout:
+    """Plain JSON is kept, since nbformat's validation would cost more than everything else done for a student."""
+
+    file: str
+    notebook: dict[str, Any]
+    companions: frozenset[str]  # the other released files, which come back with a submission
+
+    @classmethod
+    def load(cls, course: Course, lesson: LessonFolder) -> "Handout":
+        path = course.folder("release", lesson.name) / lesson.notebook.name
+        try:
+            notebook = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            advice = regenerate_advice(lesson.name)
+            raise ClinicError(f"The released notebook {path} is missing or damaged. {advice}") from error
+        handout = cls(path.name, notebook, frozenset(file.name for file in path.parent.rglob("*") if file != path))
+        for exercise in lesson.exercises:
+            if not {exercise.id, check_id(exercise.id)} <= handout.tagged.keys():
+                raise ClinicError(f"{path} lacks the cells of exercise {exercise.id}. {regenerate_advice(lesson.name)}")
+        return handout
+
+    @property
+    def cells(self) -> list[RawCell]:
+        return self.notebook["cells"]
+
+    @property
+    def tagged(self) -> dict[str, RawCell]:
+        """The cells that have a grade id, by that id."""
+        return {tags_of(cell)["grade_id"]: cell for cell in self.cells if "grade_id" in tags_of(cell)}

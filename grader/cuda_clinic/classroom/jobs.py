@@ -1,0 +1,49 @@
+"""Judge one student's answers. A job may run on another machine, and writes nothing to the course."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cuda_clinic.display import verdict_html, verdict_text
+from cuda_clinic.exercises import Verdict, judge, load_lesson
+from cuda_clinic.findings import Backend
+from cuda_clinic.runner import Runner, Sandbox, gpus
+from cuda_clinic.trace import Trace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    lesson: Path
+    answers: dict[str, str]  # by exercise id
+    backend: Backend
+    seed: int
+    sandboxed: bool
+    hide: tuple[Path, ...]
+    turn: int  # successive jobs take successive GPUs
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A verdict without its bulk, and the views that were made while it still had it."""
+
+    verdict: Verdict
+    html: str
+    text: str
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> "Judged":
+        # Students read these views, and with the seed they could work out every input.
+        shown = replace(verdict, seed=0)
+        slim = replace(verdict, inputs={}, mismatch=None, trace=Trace(), stdout="")
+        return cls(slim, verdict_html(shown, pictures=verdict.status == "failed"), verdict_text(shown))
+
+
+def run_job(job: Job) -> list[Judged]:
+    lesson = load_lesson(job.lesson)
+    sandbox = Sandbox.find(hide=list(job.hide)) if job.sandboxed else None
+    devices = [gpu.index for gpu in gpus()] if job.backend == "gpu" else []
+    with Runner(sandbox=sandbox, gpu=devices[job.turn % len(devices)] if devices else 0) as runner:
+        verdicts = [
+            judge(runner, lesson, exercise, job.answers.get(exercise.id), job.backend, job.seed, quick=True)
+            for exercise in lesson.exercises
+        ]
+    return [Judged.of(verdict) for verdict in verdicts]

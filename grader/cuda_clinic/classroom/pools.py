@@ -1,0 +1,144 @@
+"""Where jobs run: this machine's processes, or a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Iterable
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+import psutil
+
+from cuda_clinic.classroom.jobs import Job, Judged, run_job
+from cuda_clinic.errors import ClinicError, MachineError
+from cuda_clinic.findings import Backend
+from cuda_clinic.runner import Sandbox, choose_backend, gpus
+
+JOBS_PER_GPU = 16  # each holds a context of half a gigabyte, and contexts are made one at a time
+MEMORY_PER_JOB = 1 << 30
+
+
+class Pool(Protocol):
+    size: int  # how many jobs to keep in flight
+
+    def prepare(self, on: str | None, sandboxed: bool) -> Backend:
+        """Find the back end, or say why the pool cannot grade."""
+
+    def submit(self, job: Job) -> Future[list[Judged]]: ...
+
+    def check(self) -> None:
+        """Raise if the jobs in flight can never end."""
+
+    def close(self) -> None: ...
+
+
+def prepare_machine(on: str | None, sandboxed: bool) -> Backend:
+    backend = choose_backend(on)
+    if backend == "legacy":
+        raise ClinicError("The legacy emulator checks nothing, so it cannot grade. Choose gpu or emulator.")
+    if sandboxed:
+        Sandbox.find()
+    return backend
+
+
+class LocalPool:
+    """Processes, because comparing values and drawing pictures would otherwise queue for one interpreter."""
+
+    def __init__(self, jobs: int | None, students: int) -> None:
+        self.size = max(1, min(jobs or _affordable_jobs(), students))
+        self._chosen = jobs is not None
+        self._executor: Executor | None = None
+
+    def prepare(self, on: str | None, sandboxed: bool) -> Backend:
+        backend = prepare_machine(on, sandboxed)
+        if backend == "gpu" and not self._chosen:
+            self.size = min(self.size, JOBS_PER_GPU * len(gpus()))
+        return backend
+
+    def submit(self, job: Job) -> Future[list[Judged]]:
+        self._executor = self._executor or self._start()
+        try:
+            return self._executor.submit(run_job, job)
+        except BrokenExecutor:  # a process died, and took the pool with it
+            self.close()
+            return self.submit(job)
+
+    def _start(self) -> Executor:
+        if self.size == 1:
+            return ThreadPoolExecutor(1)
+        # A forked process would share the course's lock and the gradebook's connection.
+        return ProcessPoolExecutor(self.size, multiprocessing.get_context("spawn"), _follow_parent)
+
+    def check(self) -> None:
+        """A dead process fails its job at once, so there is nothing to watch for."""
+
+    def close(self) -> None:
+        if self._executor:
+            self._executor.shutdown(cancel_futures=True)
+        self._executor = None
+
+
+def _affordable_jobs() -> int:
+    return min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // MEMORY_PER_JOB)
+
+
+def _follow_parent() -> None:
+    """End this process when the grader ends, even if the grader is killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches the whole group; one message is enough
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class ClusterPool:
+    """Dask's workers need CUDA Clinic and no shared disk: the lesson travels with each job."""
+
+    def __init__(self, address: str, jobs: int | None, lesson_files: Iterable[Path]) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise ClinicError("--scheduler needs Dask. Install it with `pip install 'cuda-clinic[cluster]'`.") from None
+        try:
+            self._client = Client(address, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise MachineError(f"No Dask scheduler answers at {address}: {error}") from error
+        self._executor = self._client.get_executor(pure=False)
+        self._files = {path.name: path.read_bytes() for path in lesson_files}
+        self.size = jobs or sum(self._client.nthreads().values())
+
+    def prepare(self, on: str | None, sandboxed: bool) -> Backend:
+        self.check()
+        try:
+            backends = set(self._client.run(prepare_machine, on, sandboxed).values())
+        except (ClinicError, ImportError) as error:
+            raise MachineError(f"A Dask worker cannot grade: {error}") from error
+        if len(backends) > 1:
+            raise MachineError("Only some of the Dask workers have a GPU. Remove the others, or use --on emulator.")
+        return backends.pop()
+
+    def submit(self, job: Job) -> Future[list[Judged]]:
+        return self._executor.submit(_run_with_files, job, self._files)
+
+    def check(self) -> None:
+        if self._client.status != "running" or not self._client.nthreads():
+            raise MachineError("The Dask cluster has no workers. Start some and grade again; finished work is kept.")
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _run_with_files(job: Job, files: dict[str, bytes]) -> list[Judged]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, job.lesson.name)
+        folder.mkdir()
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        return run_job(replace(job, lesson=folder, hide=(*job.hide, folder)))

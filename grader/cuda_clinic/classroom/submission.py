@@ -1,0 +1,96 @@
+"""Read what one student handed in: choose the file, and lift the answers out of it."""
+
+import datetime
+import hashlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from nbgrader.utils import parse_utc
+
+from cuda_clinic.classroom.handout import Handout, text_of
+from cuda_clinic.classroom.results import submission_digest, submitted_files
+from cuda_clinic.classroom.written import find_written
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import LessonFolder, find_answers, read_notebook
+
+RECEIPTS = ("timestamp.txt", "submission_secret.txt")  # nbgrader's, not the student's
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submission:
+    """An unreadable submission has no `file`, and its flags say why."""
+
+    digest: str = ""
+    timestamp: datetime.datetime | None = None
+    file: str = ""
+    answers: dict[str, str] = field(default_factory=dict)  # by exercise id
+    written: dict[str, str] = field(default_factory=dict)  # by grade id, as `find_written` gives them
+    notes: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+
+    @property
+    def answer_digests(self) -> dict[str, str]:
+        texts = self.answers | self.written
+        return {name: hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16] for name, text in texts.items()}
+
+
+def read_submission(folder: Path, lesson: LessonFolder, handout: Handout) -> Submission:
+    # The digest comes first: should the files change while we read, the result is then seen to be stale.
+    digest = submission_digest(folder)
+    submission = _read_best_file(folder, lesson, handout)
+    try:
+        return replace(submission, digest=digest, timestamp=_timestamp(folder))
+    except (OSError, ValueError, OverflowError):
+        flag = "timestamp.txt holds no date, so no late penalty can be applied."
+        return replace(submission, digest=digest, flags=(*submission.flags, flag))
+
+
+def _timestamp(folder: Path) -> datetime.datetime | None:
+    path = folder / "timestamp.txt"
+    return parse_utc(path.read_text().strip()) if path.is_file() else None
+
+
+def _read_best_file(folder: Path, lesson: LessonFolder, handout: Handout) -> Submission:
+    """Prefer a file that was worked on, then the released name, then the most answers, then a notebook."""
+    readable, problems = [], []
+    for path in submitted_files(folder):
+        if path.name in RECEIPTS or path.name in handout.companions or path.name.startswith(("._", ".DS_Store")):
+            continue
+        name = str(path.relative_to(folder)).encode(errors="replace").decode()
+        try:
+            readable.append(_read_file(path, name, lesson, handout))
+        except ClinicError as error:
+            problems.append((name, str(error).replace(str(path), name)))
+
+    def merit(candidate: Submission) -> tuple[bool, bool, int, bool]:
+        work = _work(candidate, handout)
+        return bool(work), candidate.file == handout.file, len(work), candidate.file.endswith(".ipynb")
+
+    best = max(readable, key=merit, default=None)
+    # An untouched copy of the handout must not turn the unreadable file beside it into a zero.
+    if best is None or (problems and not _work(best, handout)):
+        return Submission(flags=tuple(problem for _, problem in problems) or ("The submission holds no notebook.",))
+    notes = [f"Graded {best.file}, in place of {handout.file}."] if best.file != handout.file else []
+    flags = [
+        f"{other.file} holds other answers than {best.file}, which was graded."
+        for other in readable
+        if not _work(other, handout).items() <= _work(best, handout).items()
+    ]
+    flags += [f"{best.file} was graded, but: {problem}" for name, problem in problems if name == handout.file]
+    return replace(best, notes=(*notes, *best.notes), flags=tuple(flags))
+
+
+def _read_file(path: Path, name: str, lesson: LessonFolder, handout: Handout) -> Submission:
+    cells = read_notebook(path)
+    answers = find_answers(cells, lesson)
+    written = find_written(cells, handout)
+    if not answers.sources and not any(written.values()):
+        raise ClinicError(f"{name} holds no answer cell of {lesson.name}. It may be another lesson's file.")
+    return Submission(file=name, answers=dict(answers.sources), written=written, notes=tuple(answers.notes))
+
+
+def _work(submission: Submission, handout: Handout) -> dict[str, list[str]]:
+    """The words of the answers that are not the starters."""
+    starters = handout.tagged
+    words = {name: source.split() for name, source in submission.answers.items()}
+    return {name: answer for name, answer in words.items() if answer != text_of(starters[name]).split()}
