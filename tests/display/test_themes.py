@@ -37,8 +37,9 @@ def test_a_picture_follows_the_colour_scheme_of_its_page():
     from playwright.sync_api import sync_playwright
 
     html = display.picture_html(display.pointer_map(overwritten_pointer()))
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
         for scheme, paper in zip(("light", "dark"), PALETTE["paper"], strict=True):
             page.set_content(f'<body style="color-scheme:{scheme};background:green">{html}')  # as JupyterLab sets it
             shot = Image.open(io.BytesIO(page.locator("img").screenshot())).convert("RGB")

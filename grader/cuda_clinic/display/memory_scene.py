@@ -173,9 +173,8 @@ def _by_importance(boxes: list[Box], centre: list[Box]) -> list[Box]:
         reached += fresh
         seen.update(fresh)
     leaked = [box for box in boxes if box.leaked]
-    return list(
-        dict.fromkeys([*centre, *bad, *leaked, *reached, *sorted(reversed(boxes), key=lambda b: bool(b.freed))])
-    )
+    live = [box for box in boxes if not box.freed]
+    return list(dict.fromkeys([*centre, *bad, *leaked, *reached, *live[::-1], *boxes[::-1]]))
 
 
 def _trim_arrows(box: Box, shown: set[Box]) -> None:

@@ -49,7 +49,8 @@ def _data_address(svg: str) -> str:
 
 
 @functools.cache
-def _templates() -> "Environment":
+def templates() -> "Environment":
+    """The templates and their filters, which other packages may overlay with their own."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
@@ -68,7 +69,7 @@ def _templates() -> "Environment":
 
 
 def _render(name: str, **values: object) -> str:
-    return _templates().get_template(f"{name}.html.j2").render(values)
+    return templates().get_template(f"{name}.html.j2").render(values)
 
 
 def card_html(title: str, body_html: str, tone: Tone = "plain") -> str:

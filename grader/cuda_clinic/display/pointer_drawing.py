@@ -7,7 +7,7 @@ no arrow ever passes over a box.
 from dataclasses import dataclass
 
 from cuda_clinic.display import safe
-from cuda_clinic.display.canvas import MARGIN, Canvas, Point, text_width
+from cuda_clinic.display.canvas import MARGIN, Anchor, Canvas, Point, text_width
 from cuda_clinic.display.memory_scene import Arrow, Box, Scene
 from cuda_clinic.trace import Step
 
@@ -194,7 +194,7 @@ class _Drawing:
             x, y = start[0] + heading * (PADDING + 4), start[1]
             self.canvas.line(start, (x - 8 * heading, y), f"{_colour(arrow)}-line", 2)
             self.canvas.arrowhead((x, y), heading, _colour(arrow))
-            anchor = "start" if heading > 0 else "end"
+            anchor: Anchor = "start" if heading > 0 else "end"
             self.canvas.text(x + 3 * heading, y, hex(arrow.address), f"{_colour(arrow)} mono", 10, anchor, GAP + 8)
 
     def curve(self, start: Point, tip: Point, style: str, colour: str, pen: float) -> Point:

@@ -128,7 +128,7 @@ def _listing(array: np.ndarray) -> str:
     if array.size == 0:
         return "[]"
     if array.ndim == 0:
-        return scalar(array[()])
+        return scalar(array.flat[0])
     if array.ndim > 4 or array.itemsize > 512:
         return "[" + ", ".join(scalar(item) for item in array.flat[:3]) + (", …]" if array.size > 3 else "]")
     corners = {1: 6, 2: 3}.get(array.ndim, 2)
