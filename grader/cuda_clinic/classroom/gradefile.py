@@ -1,0 +1,130 @@
+"""The instructor's own grade file: which column takes the scores, out of how many points, and in what spelling."""
+
+import re
+from dataclasses import dataclass
+
+from cuda_clinic.classroom.roster import TITLES, Roster, moodle_grade
+from cuda_clinic.classroom.tables import Row, Table, number, squash, words
+from cuda_clinic.errors import ClinicError
+
+CANVAS_ASSIGNMENT_ID = re.compile(r"\s*\(\d+\)$")
+NOT_GRADES = {squash(title) for title in (*TITLES, "Section", "Root Account", "Integration ID", "Notes")}
+
+
+@dataclass(frozen=True)
+class GradeColumn:
+    table: Table
+    index: int
+    maximum: float | None  # None when the file does not say
+    decimal_comma: bool
+
+    @property
+    def title(self) -> str:
+        return self.table.header[self.index]
+
+    def put(self, row: Row, points: float) -> None:
+        text = spell(points)
+        self.table.put(row, self.index, text.replace(".", ",") if self.decimal_comma else text)
+
+
+def spell(points: float) -> str:
+    return f"{points:.5f}".rstrip("0").rstrip(".")
+
+
+def find_grade_column(sheet: Roster, names: tuple[str, ...], wanted: str | None, maximum: float) -> GradeColumn:
+    """`names` are what the assignment may be called. A file with nothing but students gets a new column."""
+    table = sheet.table
+    if sheet.kind == "moodle":
+        index = _moodle_column(table, wanted)
+        stated = _moodle_maximum(sheet, index)
+    else:
+        points_row = _points_row(sheet)
+        if all(squash(title) in NOT_GRADES or not title for title in table.header.cells) and not _has(table, wanted):
+            index = _add_column(table, wanted or names[0], points_row, maximum)
+        else:
+            index = _named_column(table, (wanted,) if wanted else names, exact=bool(wanted))
+        stated = _maximum(table, points_row, index) if points_row else None
+    decimals = [
+        cell for row in table.rows for cell in row.cells[index : index + 2] if re.fullmatch(r"\d+[.,]\d+", cell)
+    ]
+    return GradeColumn(table, index, stated, "," in decimals[0] if decimals else table.separator == ";")
+
+
+def _has(table: Table, title: str | None) -> bool:
+    return title is not None and table.column(title) is not None
+
+
+def _moodle_column(table: Table, wanted: str | None) -> int:
+    index = _named_column(table, (wanted,), exact=True) if wanted else moodle_grade(table)
+    if index is None:
+        raise ClinicError(f"Cannot tell which column of {table.path} takes the grade. {_choices(table)}")
+    return index
+
+
+def _moodle_maximum(sheet: Roster, index: int) -> float | None:
+    """The worksheet has the maximum, or else the steps of a scale, after the grade."""
+    titled = sheet.table.column("Maximum grade", "Scale")
+    column = index + 1 if titled is None else titled
+    if titled is None and squash(sheet.table.header[index]) == "grade":
+        return None  # an English worksheet whose maximum was cut out
+    found = {_maximum(sheet.table, row, column) for row, _ in sheet.members} - {None}
+    if len(found) > 1:
+        raise ClinicError(f"{sheet.table.path} gives several maximum grades. Download the worksheet again.")
+    return next(iter(found), None)
+
+
+def _points_row(sheet: Roster) -> Row | None:
+    """Canvas's `Points Possible`, which it translates: a row above the students with a label and no id."""
+    above = [row for row in sheet.table.rows if row.line < sheet.members[0][0].line and row[0]]
+    labelled = [row for row in sheet.table.rows if "pointspossible" in map(squash, row.cells)]
+    return next(iter(labelled or (above if sheet.kind == "canvas" else [])), None)
+
+
+def _maximum(table: Table, row: Row, column: int) -> float | None:
+    text = row[column]
+    if text and (number(text) is None or re.fullmatch(r"[1-9]\d{0,2}[.,]000", text)):
+        raise ClinicError(
+            f"{table.path}, line {row.line}: the maximum in column {table.header[column]!r} is {text!r}, "
+            "which is not a plain number of points. Use a column that the platform grades in points."
+        )
+    return number(text)
+
+
+def _add_column(table: Table, title: str, points_row: Row | None, maximum: float) -> int:
+    index = len(table.header.cells)
+    for row in table.rows:
+        table.put(row, index, spell(maximum) if row is points_row else "")
+    table.put(table.header, index, title)
+    return index
+
+
+def _named_column(table: Table, names: tuple[str, ...], exact: bool) -> int:
+    """The one column that has the name, or failing that the one that has it among other words."""
+    titles = dict(enumerate(table.header.cells))
+    bare = {index: CANVAS_ASSIGNMENT_ID.sub("", title) for index, title in titles.items()}
+    wanted = {squash(name) for name in names}
+    found = [index for index in titles if {squash(titles[index]), squash(bare[index])} & wanted]
+    if not found and not exact:
+        phrase = f" {' '.join(words(names[0]))} "
+        found = [index for index in titles if phrase in f" {' '.join(words(bare[index]))} "]
+    if len(found) != 1:
+        raise ClinicError(f"{table.path} has {len(found) or 'no'} columns for {names[0]!r}. {_choices(table)}")
+    return found[0]
+
+
+def _choices(table: Table) -> str:
+    return f"Choose one with --column: {', '.join(repr(title) for title in table.header.cells if title)}."
+
+
+def scale_factor(column: GradeColumn, maximum: float, scale: bool | None) -> float:
+    """Scores are never converted, nor put under another maximum, unasked."""
+    if column.maximum is None and scale:
+        raise ClinicError(f"{column.table.path} states no maximum to scale to. Leave out --scale.")
+    if column.maximum is None or abs(column.maximum - maximum) < 1e-9 or scale is False:
+        return 1
+    if scale is None or not maximum or not column.maximum:
+        raise ClinicError(
+            f"The scores are out of {spell(maximum)}, but {column.title!r} in {column.table.path} is out of "
+            f"{spell(column.maximum)}. Convert them with --scale, or write them as they are with --no-scale."
+        )
+    return column.maximum / maximum

@@ -1,0 +1,66 @@
+"""What collecting knows and nbgrader has no place for: platform ids, late marks and what a person must look at."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from cuda_clinic import codec
+from cuda_clinic.classroom.course import Course, write_atomically
+from cuda_clinic.classroom.platforms import Platform
+from cuda_clinic.errors import ClinicError
+
+FORMAT = 1
+
+
+@dataclass
+class Filed:
+    """A student's attempt in the submitted folder."""
+
+    platform: Platform
+    ids: dict[str, str] = field(default_factory=dict)  # what Canvas or Moodle calls the student
+    name: str = ""  # as the platform spelled it
+    digest: str = ""  # of the files as they came
+    order: tuple[float, ...] = ()
+    late: bool = False  # the platform's mark
+    submitted: str = ""  # when, in UTC, if that is known
+    stamp: str = ""  # what was last put in timestamp.txt
+    earlier: tuple[str, ...] = ()  # the digests of attempts that lost to a later one
+    doubt: str = ""  # why this may not be the work to grade; it keeps the score from being exported
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: Literal["unmatched", "refused", "note"]
+    source: str
+    entry: str
+    reason: str
+    student: str = ""
+
+
+@dataclass
+class Intake:
+    format: int = FORMAT
+    students: dict[str, Filed] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def _path(course: Course, assignment: str) -> Path:
+    return course.state / "collected" / f"{assignment}.json"
+
+
+def read_intake(course: Course, assignment: str) -> Intake:
+    path = _path(course, assignment)
+    try:
+        content = path.read_bytes()
+        if json.loads(content)["format"] > FORMAT:
+            raise ClinicError(f"{path} was written by a newer CUDA Clinic. Upgrade this one.")
+        return codec.loads(Intake, content)
+    except FileNotFoundError:
+        return Intake()
+    except (ValueError, KeyError, TypeError) as error:
+        raise ClinicError(f"{path} is damaged. Delete it, and collect the latest download again.") from error
+
+
+def write_intake(course: Course, assignment: str, intake: Intake) -> None:
+    write_atomically(_path(course, assignment), codec.dumps(intake))

@@ -1,0 +1,172 @@
+"""One HTML page on how a class did and what still needs a person.
+
+Results are read one at a time and tallied. Only a short line for each student and one example of each fault are kept.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import jinja2
+
+from cuda_clinic.classroom.course import Course
+from cuda_clinic.classroom.gradefile import spell
+from cuda_clinic.classroom.intake import Problem
+from cuda_clinic.classroom.output import replacing
+from cuda_clinic.classroom.results import Result
+from cuda_clinic.classroom.scores import NO_SUBMISSION, UNMARKED, Score, Scoresheet
+from cuda_clinic.display import safe, verdict_text
+from cuda_clinic.exercises import LessonFolder, Verdict
+
+COMMON_FAULTS = 12
+HISTOGRAM_BARS = 11
+FAULT_NAMES = {
+    "values": "wrong values",
+    "shape": "wrong shape",
+    "dtype": "wrong dtype",
+    "error": "raised an exception",
+    "no-function": "function not defined",
+    "not-from-kernel": "result not from a kernel",
+}
+
+
+@dataclass
+class Fault:
+    """The students who failed one exercise for one main reason."""
+
+    exercise: str
+    reason: str
+    example_student: str
+    example: str
+    students: int = 0
+
+    @property
+    def name(self) -> str:
+        return FAULT_NAMES.get(self.reason, self.reason)
+
+
+@dataclass(frozen=True, slots=True)
+class StudentLine:
+    score: Score
+    statuses: dict[str, str]  # by exercise
+    automatic: float | None
+    notes: tuple[str, ...]
+
+
+@dataclass
+class Report:
+    lesson: LessonFolder
+    max_points: float
+    problems: list[Problem]
+    students: list[StudentLine] = field(default_factory=list)
+    tallies: dict[str, Counter[str]] = field(default_factory=dict)  # of statuses, by exercise
+    faults: dict[tuple[str, str], Fault] = field(default_factory=dict)
+    graded_on: Counter[str] = field(default_factory=Counter)
+
+    def add(self, score: Score, result: Result | None) -> None:
+        if result is None:
+            self.students.append(StudentLine(score, {}, None, ()))
+            return
+        statuses: dict[str, str] = {verdict.exercise: verdict.status for verdict in result.verdicts}
+        self.students.append(StudentLine(score, statuses, result.points, result.notes))
+        place = "the GPU" if result.backend == "gpu" else "the emulator"
+        self.graded_on[place if result.sandboxed else f"{place}, without a sandbox"] += 1
+        for verdict in result.verdicts:
+            self.tallies.setdefault(verdict.exercise, Counter())[verdict.status] += 1
+            if verdict.status == "failed":
+                self._count_fault(score.student, verdict)
+
+    def _count_fault(self, student: str, verdict: Verdict) -> None:
+        key = verdict.exercise, next(iter(verdict.reasons), "error")
+        if key not in self.faults:
+            self.faults[key] = Fault(*key, student, "\n".join(safe.lines(verdict_text(verdict), 24)))
+        self.faults[key].students += 1
+
+    @property
+    def common_faults(self) -> list[Fault]:
+        return sorted(self.faults.values(), key=lambda fault: -fault.students)[:COMMON_FAULTS]
+
+    @property
+    def held(self) -> list[Score]:
+        """Those whose score waits for more than the routine marking of written answers."""
+        return [line.score for line in self.students if line.score.reason not in ("", NO_SUBMISSION, UNMARKED)]
+
+    @property
+    def unmarked(self) -> list[str]:
+        return [line.score.student for line in self.students if line.score.reason == UNMARKED]
+
+    @property
+    def absent(self) -> list[str]:
+        return [line.score.student for line in self.students if line.score.reason == NO_SUBMISSION]
+
+    @property
+    def automatic_scores(self) -> list[float]:
+        return [line.automatic for line in self.students if line.automatic is not None]
+
+    @property
+    def automatic_maximum(self) -> float:
+        return sum(exercise.points for exercise in self.lesson.exercises)
+
+    @property
+    def histogram(self) -> list[tuple[str, int]]:
+        """A bar for each score, or for each tenth of the maximum where there are many scores."""
+        counts = Counter(self.automatic_scores)
+        if len(counts) <= HISTOGRAM_BARS:
+            return [(spell(points), counts[points]) for points in sorted(counts, reverse=True)]
+        step = self.automatic_maximum / 10
+        tenths = Counter(int(points / step + 1e-9) for points in self.automatic_scores)
+        return [(spell(tenth * step) + "+" * (tenth < 10), tenths[tenth]) for tenth in range(10, -1, -1)]
+
+    def exercises(self) -> list[dict[str, Any]]:
+        """The pass rate is among the students whose answer was decided, missing answers included."""
+        rows = []
+        for exercise in self.lesson.exercises:
+            tally = self.tallies.get(exercise.id, Counter())
+            counts = {status: tally[status] for status in ("passed", "failed", "missing", "unchecked")}
+            decided = tally.total() - tally["unchecked"]
+            rate = tally["passed"] / decided if decided else None
+            rows.append({"id": exercise.id, "title": exercise.title, **counts, "pass_rate": rate})
+        return rows
+
+    def summary(self) -> dict[str, Any]:
+        """The form that `--json` prints."""
+        scores = self.automatic_scores
+        return {
+            "assignment": self.lesson.name,
+            "submissions": len(self.students) - len(self.absent),
+            "final_scores": sum(line.score.points is not None for line in self.students),
+            "automatic_mean": fmean(scores) if scores else None,
+            "automatic_median": median(scores) if scores else None,
+            "exercises": self.exercises(),
+            "faults": [
+                {"exercise": fault.exercise, "reason": fault.reason, "students": fault.students}
+                for fault in self.common_faults
+            ],
+            "held": [{"student": score.student, "reason": score.reason} for score in self.held],
+            "unmarked": self.unmarked,
+            "absent": self.absent,
+            "problems": [vars(problem) for problem in self.problems],
+        }
+
+
+def write_report(course: Course, assignment: str, output: Path) -> Report:
+    course.require(assignment)
+    with course.lock(), course.gradebook() as gradebook:
+        sheet = Scoresheet(course, gradebook, assignment)
+        report = Report(sheet.lesson, sheet.max_points, sheet.intake.problems)
+        for score, result in sheet:
+            report.add(score, result)
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["points"] = lambda value: "–" if value is None else spell(round(value, 2))
+    page = pages.get_template("report.html.j2").stream(report=report, summary=report.summary())
+    with replacing(output) as draft:
+        page.dump(str(draft), "utf-8", errors="replace")
+    return report

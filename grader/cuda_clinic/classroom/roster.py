@@ -1,0 +1,217 @@
+"""Who is in a table. A roster is a plain list, Canvas's gradebook export or Moodle's grading worksheet."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cuda_clinic.classroom.tables import Row, Table, number, read_table, squash
+from cuda_clinic.errors import ClinicError
+
+Kind = Literal["canvas", "moodle", "plain"]
+
+# Titles in order of preference. Case, spaces and punctuation do not count.
+STUDENT_NUMBER = ("student id", "id", "user id", "id number", "student number", "SIS User ID", "identifier")
+LOGIN = ("SIS Login ID", "username", "login", "login id", "netid", *STUDENT_NUMBER)
+CANVAS_ID = ("canvas id", "canvas user id", "lms user id")
+MOODLE_ID = ("participant", "participant id", "moodle id")
+NAME = ("full name", "name", "student name", "student", "Vollständiger Name", "Nom complet", "Nombre completo")
+FIRST_NAME = ("first name", "given name", "first", "forename", "Vorname", "Prénom")
+LAST_NAME = ("last name", "family name", "surname", "last", "Nachname", "Nom de famille")
+EMAIL = ("email", "email address", "mail")
+SUBMITTED = ("submitted", "submitted at", "timestamp", "Last modified (submission)")
+MOODLE_GRADE = ("Grade", "Bewertung", "Note", "Calificación", "Nota", "Valutazione", "Cijfer", "Ocena", "Оценка")
+TITLES = (*LOGIN, *CANVAS_ID, *MOODLE_ID, *NAME, *FIRST_NAME, *LAST_NAME, *EMAIL, *MOODLE_GRADE)
+
+PARTICIPANT = re.compile(r"(\D{2,}?)\s*(\d+)")  # "Participant 7", "Teilnehmer/in7"
+FEWEST_WORKSHEET_COLUMNS = 6
+# English, as Moodle prints it. Dates such as 01/02/2027 are left out, because they have two readings.
+TIME_FORMATS = ("%A, %d %B %Y, %I:%M %p", "%A, %d %B %Y, %H:%M", "%A, %B %d, %Y, %I:%M %p")
+
+
+@dataclass(frozen=True)
+class Person:
+    """What one row says of a student. Any part may be empty."""
+
+    login: str = ""
+    first_name: str = ""
+    last_name: str = ""
+    email: str = ""
+    canvas_id: str = ""
+    moodle_id: str = ""
+    submitted: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.first_name} {self.last_name}".strip()
+
+    def id_on(self, platform: str) -> str:
+        return {"canvas": self.canvas_id, "moodle": self.moodle_id}.get(platform, "")
+
+
+@dataclass(frozen=True)
+class Roster:
+    table: Table
+    kind: Kind
+    members: list[tuple[Row, Person]]
+    name_columns: tuple[int, ...]
+
+
+def read_roster(path: Path, encoding: str | None = None) -> Roster:
+    table = read_table(path, TITLES, encoding)
+    kind, columns = _columns(table)
+    members = [(row, _person(row, columns)) for row in table.rows if _is_student(row, kind, columns)]
+    if not members:
+        raise ClinicError(
+            f"{path} lists no students. It needs a header row with a column such as id, email or name, "
+            f"and a row for each student. Line {table.header.line} was taken for the header."
+        )
+    _refuse_damaged_ids(path, members)
+    names = (columns[part] for part in ("name", "first_name", "last_name"))
+    return Roster(table, kind, members, tuple(column for column in names if column is not None))
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """First and last name, from `Last, First` or `First Last`."""
+    if "," in name:
+        last, _, first = name.partition(",")
+    else:
+        first, _, last = name.rpartition(" ")
+    return first.strip(), last.strip()
+
+
+def time_zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise ClinicError(f"There is no time zone called {name!r}. Give one such as Europe/Berlin or UTC.") from error
+
+
+def submission_time(person: Person, zone: ZoneInfo | None) -> datetime | None:
+    """The row's time in UTC, as nbgrader keeps it. None when the row has none, or nothing says which zone it is in."""
+    if person.submitted in ("", "-"):
+        return None
+    time = _parse_time(person.submitted)
+    if time is None and zone is not None:
+        raise ClinicError(
+            f"The roster gives the time {person.submitted!r} for {person.name or person.login}. Write it as "
+            "2027-03-31 23:59, or download Moodle's worksheet in English, or leave out --timezone."
+        )
+    if time is None or not (time.tzinfo or zone):
+        return None
+    return time.replace(tzinfo=time.tzinfo or zone).astimezone(UTC).replace(tzinfo=None)
+
+
+def _parse_time(text: str) -> datetime | None:
+    for form in (None, *TIME_FORMATS):
+        try:
+            return datetime.strptime(text, form) if form else datetime.fromisoformat(re.sub(" ?UTC$", "Z", text))
+        except ValueError:
+            continue
+    return None
+
+
+def _columns(table: Table) -> tuple[Kind, dict[str, int | None]]:
+    columns = {
+        "name": table.column(*NAME),
+        "first_name": table.column(*FIRST_NAME),
+        "last_name": table.column(*LAST_NAME),
+        "email": table.column(*EMAIL),
+        "submitted": table.column(*SUBMITTED),
+        "login": table.column(*LOGIN),
+        "canvas_id": table.column(*CANVAS_ID),
+        "moodle_id": table.column(*MOODLE_ID),
+    }
+    if columns["email"] is None:
+        columns["email"] = _email_column(table)
+    if (participants := _participant_column(table)) is not None:
+        login = table.column("username", "ID number")
+        return "moodle", columns | {"moodle_id": participants, "login": login}
+    named = table.column("Student") is not None or table.column("LastName") is not None
+    if named and table.column("ID") is not None and _has_canvas_columns(table):
+        login = table.column("SIS Login ID", "SIS User ID")
+        return "canvas", columns | {"canvas_id": table.column("ID"), "login": login}
+    return "plain", columns
+
+
+def _has_canvas_columns(table: Table) -> bool:
+    if table.column("SIS Login ID", "SIS User ID") is not None:
+        return True
+    numeric = all(row[table.column("ID")].isdecimal() for row in table.rows if row[table.column("ID")])
+    return numeric and table.column("Student") is not None
+
+
+def _email_column(table: Table) -> int | None:
+    for column in range(len(table.header.cells)):
+        cells = [row[column] for row in table.rows if row[column]]
+        if cells and all(re.fullmatch(r"[^@\s]+@[^@\s]+\.\w+", cell) for cell in cells):
+            return column
+    return None
+
+
+def _participant_column(table: Table) -> int | None:
+    """Moodle translates its headers, so its worksheet is known by what the cells hold."""
+    rows = [row for row in table.rows if sum(map(bool, row.cells)) > 1]
+    for column in range(len(table.header.cells)):
+        matches = [PARTICIPANT.fullmatch(row[column]) for row in rows if row[column]]
+        prefixes = {squash(match[1]) if match else None for match in matches}
+        if prefixes == {"participant"}:
+            return column
+        wide = len(table.header.cells) >= FEWEST_WORKSHEET_COLUMNS
+        if column == 0 and wide and len(prefixes) == 1 and None not in prefixes and moodle_grade(table) is not None:
+            return column
+    return None
+
+
+def moodle_grade(table: Table) -> int | None:
+    """The worksheet's grade column: by its title, or as the one before the maximum, which all rows share."""
+    if (titled := table.column(*MOODLE_GRADE)) is not None:
+        return titled
+    rows = [row for row in table.rows if sum(map(bool, row.cells)) > 1]
+    for column in reversed(range(2, len(table.header.cells))):
+        values = {number(row[column]) for row in rows}
+        if len(values) == 1 and values.pop() and all(number(row[column - 1] or "0") is not None for row in rows):
+            return column - 1
+    return None
+
+
+def _is_student(row: Row, kind: Kind, columns: dict[str, int | None]) -> bool:
+    if kind == "canvas":
+        return bool(row[columns["canvas_id"]])  # not "Points Possible", nor the row of posting policies
+    if kind == "moodle":
+        return bool(PARTICIPANT.fullmatch(row[columns["moodle_id"]]))
+    return any(row[column] for part, column in columns.items() if part != "submitted")
+
+
+def _person(row: Row, columns: dict[str, int | None]) -> Person:
+    parts = {part: row[column] for part, column in columns.items()}
+    name = parts.pop("name")
+    if name and not (parts["first_name"] and parts["last_name"]):
+        # Beside a column of first names, "Name" holds the last name.
+        given = parts["first_name"]
+        parts["first_name"], parts["last_name"] = (given, name) if given else split_name(name)
+    if participant := PARTICIPANT.fullmatch(parts["moodle_id"]):
+        parts["moodle_id"] = participant[2]
+    for part in ("login", "canvas_id", "moodle_id"):
+        parts[part] = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", parts[part])  # a spreadsheet took it for a number
+    parts["canvas_id"] = re.sub(r"[ ,.'’\u202f](?=\d{3})", "", parts["canvas_id"]).lstrip("0")
+    return Person(**parts)
+
+
+def _refuse_damaged_ids(path: Path, members: list[tuple[Row, Person]]) -> None:
+    seen: dict[tuple[str, str], tuple[Row, Person]] = {}
+    for row, person in members:
+        for part in ("login", "canvas_id", "moodle_id"):
+            value = getattr(person, part)
+            if re.fullmatch(r"\d([.,]\d+)?[Ee]\+\d+", value):
+                raise ClinicError(
+                    f"{path}, line {row.line}: a spreadsheet has rounded the id to {value}. Download the file again."
+                )
+            first_row, first = seen.setdefault((part, value.casefold()), (row, person))
+            if value and first != person:
+                raise ClinicError(
+                    f"{path}, lines {first_row.line} and {row.line}: two different rows have the id {value!r}. "
+                    "Correct or remove one."
+                )

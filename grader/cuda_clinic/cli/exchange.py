@@ -1,0 +1,175 @@
+"""`clinic collect`, `clinic export` and `clinic report`."""
+
+from collections import Counter, defaultdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cuda_clinic.cli.common import AsJson, err, out, print_json
+from cuda_clinic.errors import ClinicError
+
+if TYPE_CHECKING:
+    from cuda_clinic.classroom.collect import Collection
+    from cuda_clinic.classroom.export import Export
+
+app = typer.Typer()
+
+Assignment = Annotated[str, typer.Argument(help="The assignment, such as 01-pointer-overwrite.")]
+CourseFolder = Annotated[Path, typer.Option("--course", metavar="DIR", help="The course's folder.")]
+Encoding = Annotated[str | None, typer.Option(help="The table's code page, such as cp1251, if it is not Unicode.")]
+
+NAMES_SHOWN = 20
+OUTCOMES = {
+    "new": "new",
+    "updated": "updated",
+    "unchanged": "unchanged",
+    "older": "older than what was collected before",
+    "undecided": "undecided",
+    "refused": "refused",
+}
+
+
+class Naming(StrEnum):
+    canvas = "canvas"
+    moodle = "moodle"
+    exchange = "exchange"
+    folder = "folder"
+
+
+@app.command()
+def collect(
+    assignment: Assignment,
+    source: Annotated[Path, typer.Argument(help="A Canvas or Moodle zip, a folder, or nbgrader's exchange.")],
+    course: CourseFolder = Path(),
+    roster: Annotated[Path | None, typer.Option(metavar="FILE", help="A class list or the grade file, as CSV.")] = None,
+    naming: Annotated[Naming | None, typer.Option("--from", help="How files are named. Default: detect it.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="The zone of the roster's times, such as Europe/Berlin.")] = None,
+    encoding: Encoding = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Make this source's attempts count, even if older.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Bring submissions into the course."""
+    from cuda_clinic.classroom.collect import collect as collect_source
+    from cuda_clinic.classroom.course import Course
+    from cuda_clinic.classroom.roster import read_roster
+
+    done = collect_source(
+        Course(course),
+        assignment,
+        source,
+        read_roster(roster, encoding) if roster else None,
+        platform=naming.value if naming else None,
+        timezone=timezone,
+        replace=replace,
+    )
+    if as_json:
+        print_json(done.summary())
+    else:
+        _print_collection(done)
+    _warn(done.warnings)
+    raise typer.Exit(0 if any(each.outcome != "refused" for each in done.students) else 1)
+
+
+@app.command()
+def export(
+    assignment: Assignment,
+    course: CourseFolder = Path(),
+    into: Annotated[Path | None, typer.Option(metavar="FILE", help="Your Canvas or Moodle grade file.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Default: ASSIGNMENT-grades.csv, or FILE-filled.csv."),
+    ] = None,
+    column: Annotated[str | None, typer.Option(metavar="TITLE", help="The column to fill in.")] = None,
+    scale: Annotated[
+        bool | None, typer.Option("--scale/--no-scale", help="Whether to convert to the file's own maximum.")
+    ] = None,
+    automatic_only: Annotated[bool, typer.Option("--automatic-only", help="Leave out the written answers.")] = False,
+    encoding: Encoding = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the scores into your platform's grade file, or as a plain CSV."""
+    from cuda_clinic.classroom.course import Course
+    from cuda_clinic.classroom.export import export as export_scores
+    from cuda_clinic.classroom.roster import read_roster
+
+    opened, sheet = Course(course), read_roster(into, encoding) if into else None
+    if output is None:
+        output = into.with_stem(f"{into.stem}-filled") if into else opened.root / f"{assignment}-grades.csv"
+    elif into is None and output.is_file() and output.stat().st_size and b"student_id" not in output.read_bytes()[:40]:
+        raise ClinicError(f"{output} is not an earlier export. Fill it in with --into, or choose another --output.")
+    done = export_scores(opened, assignment, output, sheet, column=column, scale=scale, automatic_only=automatic_only)
+    if as_json:
+        print_json(done.summary())
+    else:
+        written = sum(line.score is not None for line in done.students)
+        _say(
+            f"Wrote {output}. Scores out of {done.max_points:g} in {done.column!r}: {written} of {len(done.students)}."
+        )
+    _warn([*_blanks(done), *done.warnings])
+
+
+@app.command()
+def report(
+    assignment: Assignment,
+    course: CourseFolder = Path(),
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: ASSIGNMENT-report.html.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write one HTML page on how the class did and what needs a person."""
+    from cuda_clinic.classroom.course import Course
+    from cuda_clinic.classroom.report import write_report
+
+    opened = Course(course)
+    output = output or opened.root / f"{assignment}-report.html"
+    summary = write_report(opened, assignment, output).summary()
+    if as_json:
+        print_json({"output": str(output), **summary})
+    else:
+        _say(f"Wrote {output}. Submissions: {summary['submissions']}. Held back for you: {len(summary['held'])}.")
+
+
+def _print_collection(done: "Collection") -> None:
+    outcomes = Counter(str(each.outcome) for each in done.students)
+    counts = ", ".join(f"{outcomes[outcome]} {text}" for outcome, text in OUTCOMES.items() if outcomes[outcome])
+    _say(f"{done.assignment}, from {done.source} ({done.platform}): {counts or 'nothing collected'}.")
+    if late := [each.student for each in done.students if each.late]:
+        _say(f"Marked late: {_names(late)}")
+    if done.absent:
+        _say(f"No submission: {_names(done.absent)}")
+    for problem in done.problems:
+        _say(f"{problem.kind}: {problem.entry}: {problem.reason}")
+
+
+def _blanks(done: "Export") -> list[str]:
+    by_reason = defaultdict(list)
+    for line in done.students:
+        if line.score is None:
+            by_reason[line.reason].append(line.student)
+    return [f"left blank: {_names(students)}. {reason}" for reason, students in by_reason.items()]
+
+
+def _names(students: list[str]) -> str:
+    more = len(students) - NAMES_SHOWN
+    return ", ".join(students[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def _say(text: str) -> None:
+    out.print(_printable(text))
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        err.print(_printable(f"warning: {warning}"))
+
+
+def _printable(text: str) -> str:
+    """Names are the students' own, and could hold a terminal's escape codes."""
+    from cuda_clinic.display import safe
+
+    return safe.line(text, 4000)
