@@ -24,8 +24,8 @@ class DecodeError(ValueError):
     """The text is not what its reader expects."""
 
 
-def dumps(value: object) -> str:
-    return json.dumps(value, default=_plain)
+def dumps(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, default=_plain, indent=indent)
 
 
 def loads(kind: type[T], text: str | bytes) -> T:

@@ -116,6 +116,7 @@ class Call:
 
     outputs: dict[str, np.ndarray] = field(default_factory=dict)
     error: str | None = None
+    error_line: int | None = None
     findings: tuple[Finding, ...] = ()
     trace: Trace = field(default_factory=Trace)
     device_digests: tuple[str, ...] = ()  # with kernels muted: of what device memory held at each launch

@@ -1,0 +1,3 @@
+from cuda_clinic.cli import main
+
+main()

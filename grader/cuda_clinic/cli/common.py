@@ -1,0 +1,34 @@
+"""Options and output that the commands share."""
+
+import json
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.findings import Backend
+
+On = Annotated[
+    str | None,
+    typer.Option("--on", metavar="auto|gpu|emulator", help="The back end. Default: CLINIC_BACKEND, then auto."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+
+# Markup, emoji codes and wrapping are off, so that users' text is printed as it is.
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def judging_backend(choice: str | None) -> Backend:
+    """The back end for a command that gives verdicts, which `legacy` cannot."""
+    from cuda_clinic.runner import choose_backend
+
+    backend = choose_backend(choice)
+    if backend == "legacy":
+        raise ClinicError("The legacy back end checks nothing, so it cannot judge. Choose auto, gpu or emulator.")
+    return backend

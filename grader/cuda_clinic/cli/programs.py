@@ -1,0 +1,91 @@
+"""`clinic run` and `clinic check`."""
+
+import random
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cuda_clinic.cli.common import AsJson, On, err, judging_backend, out, print_json
+from cuda_clinic.errors import ClinicError
+
+app = typer.Typer()
+
+Pictures = Annotated[bool, typer.Option("--pictures", help="Add the text form of the pictures.")]
+
+
+@app.command()
+def run(
+    file: Annotated[Path, typer.Argument(help="A Python script that uses CuPy.")],
+    on: Annotated[
+        str | None,
+        typer.Option(metavar="auto|gpu|emulator|legacy", help="The back end. Default: CLINIC_BACKEND, then auto."),
+    ] = None,
+    debug: Annotated[bool, typer.Option("--debug", help="Also look for faults in unoptimised (-G) code.")] = False,
+    timeout: Annotated[float | None, typer.Option(min=0.1, help="Seconds that the script may take.")] = None,
+    pictures: Pictures = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a CuPy script and diagnose it."""
+    from cuda_clinic.exercises import read_text
+    from cuda_clinic.runner import Limits, Runner, choose_backend
+
+    if file.suffix == ".ipynb":
+        raise ClinicError(f"{file} is a notebook, and `clinic run` takes a script. Use `clinic check` for a notebook.")
+    source, backend = read_text(file), choose_backend(on)
+    with Runner(Limits(timeout) if timeout else None, folder=Path.cwd()) as runner:
+        result = runner.run(source, backend, debug, filename=str(file.absolute()))
+    if as_json:
+        names = ("backend", "device", "stdout", "stderr", "error", "error_line")
+        fields = {name: getattr(result, name) for name in names}
+        print_json({**fields, "findings": [finding.summary() for finding in result.findings]})
+    else:
+        from cuda_clinic.display import run_text
+
+        out.print(run_text(result, pictures=pictures))
+    raise typer.Exit(1 if result.faulty else 3 if result.unsupported else 0)
+
+
+@app.command()
+def check(
+    notebook: Annotated[Path, typer.Argument(help="A lesson's notebook, or its export as .py.")],
+    on: On = None,
+    exercise: Annotated[list[str] | None, typer.Option(metavar="ID", help="Check only this exercise.")] = None,
+    lesson: Annotated[Path | None, typer.Option(help="The folder with the lesson's exercises.py.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Repeat an earlier check's inputs.")] = None,
+    pictures: Pictures = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check a notebook's answers, as grading would."""
+    from cuda_clinic.exercises import find_answers, judge, lesson_of, load_lesson, read_notebook
+    from cuda_clinic.runner import Runner
+
+    backend = judging_backend(on)
+    seed = random.randrange(1 << 31) if seed is None else seed
+    verdicts = []
+    with Runner(spare=True) as runner:
+        cells = read_notebook(notebook)
+        runner.warm(backend)
+        folder = load_lesson(lesson) if lesson else lesson_of(notebook, cells)
+        chosen = [folder.exercise(name) for name in exercise] if exercise else folder.exercises
+        answers = find_answers(cells, folder)
+        for note in answers.notes:
+            err.print(f"note: {note}")
+        for item in chosen:
+            verdicts.append(judge(runner, folder, item, answers.sources.get(item.id), backend, seed))
+            if not as_json:
+                from cuda_clinic.display import verdict_text
+
+                out.print(verdict_text(verdicts[-1], pictures=pictures), end="\n\n")
+    points, maximum = sum(v.points or 0 for v in verdicts), sum(v.max_points for v in verdicts)
+    statuses = [verdict.status for verdict in verdicts]
+    if as_json:
+        exercises = [verdict.summary() for verdict in verdicts]
+        print_json({"lesson": folder.name, "notes": answers.notes, "exercises": exercises})
+    else:
+        unchecked = f", with {statuses.count('unchecked')} unchecked" if "unchecked" in statuses else ""
+        out.print(f"{folder.name}: {points:g} of {maximum:g} points{unchecked} (seed {seed})")
+    if trouble := next((verdict for verdict in verdicts if verdict.machine_fault), None):
+        err.print(f"error: {trouble.message}")
+        raise typer.Exit(2)
+    raise typer.Exit(1 if {"failed", "missing"} & {*statuses} else 3 if "unchecked" in statuses else 0)

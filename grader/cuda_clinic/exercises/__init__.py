@@ -1,0 +1,44 @@
+"""What authors declare, the one reader of answers in notebooks, and the judge: text in, Verdict out."""
+
+from cuda_clinic.exercises.answers import Answers, find_answers, lesson_of
+from cuda_clinic.exercises.cells import Cell, read_notebook, read_text
+from cuda_clinic.exercises.compare import compare
+from cuda_clinic.exercises.declare import Demo, Exercise, Lesson, Prediction, Rule, Symptom
+from cuda_clinic.exercises.judge import judge
+from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
+from cuda_clinic.exercises.magic import Magic, parse_magic
+from cuda_clinic.exercises.recordings import Recording, load_recordings, recording_for, save_recordings
+from cuda_clinic.exercises.trial import Case, draw_cases
+from cuda_clinic.exercises.verdict import Mismatch, Status, Verdict
+
+__all__ = [
+    "Answers",
+    "Case",
+    "Cell",
+    "Demo",
+    "Exercise",
+    "Lesson",
+    "LessonFolder",
+    "Magic",
+    "Mismatch",
+    "Prediction",
+    "Recording",
+    "Rule",
+    "Status",
+    "Symptom",
+    "Verdict",
+    "bundled",
+    "compare",
+    "draw_cases",
+    "find_answers",
+    "judge",
+    "lesson_of",
+    "load_lesson",
+    "load_lessons",
+    "load_recordings",
+    "parse_magic",
+    "read_notebook",
+    "read_text",
+    "recording_for",
+    "save_recordings",
+]

@@ -1,0 +1,154 @@
+"""The one reader of answers in notebooks.
+
+A cell claims an exercise by its `%%exercise ID` line; failing that, by its nbgrader id; failing that, by defining a
+function that only this exercise asks for. Of several different claims the first difference here decides:
+
+1. it defines the exercise's function,
+2. it differs from the released starter,
+3. it has the stronger kind of claim, in the order above,
+4. it is further down the notebook.
+
+The choice never depends on which answer would pass, so handing in several earns nothing.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises.cells import Cell, read_notebook
+from cuda_clinic.exercises.declare import Exercise
+from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
+from cuda_clinic.exercises.magic import MAGIC_LINE
+
+_BY_FUNCTION, _BY_METADATA, _BY_MAGIC = range(3)
+# A neighbouring cell that was merged into the answer's. A student's own `check(x)` takes no id in quotes.
+_NOTEBOOK_LINE = re.compile(
+    r"""^(?:(?:check|hints|predict|starter)\(["'][\w-]+["']\)|%load_ext cuda_clinic|from cuda_clinic\.notebook .*)$""",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Answers:
+    sources: dict[str, str] = field(default_factory=dict)  # by exercise id; an exercise with no answer is left out
+    notes: list[str] = field(default_factory=list)  # what was recovered or chosen, for a person to read
+
+
+@dataclass(frozen=True)
+class _Claim:
+    exercise: Exercise
+    source: str
+    strength: int
+    cell: int  # counted from 1
+
+
+def _defines(source: str, function: str) -> bool:
+    return bool(re.search(rf"^(def\s+{function}\s*\(|{function}\s*=)", source, re.MULTILINE))
+
+
+def _essence(source: str) -> list[str]:
+    """What is left without the magic, comment lines, blank lines and trailing space."""
+    lines = (line.rstrip() for line in MAGIC_LINE.sub("", source).split("\n"))
+    return [line for line in lines if line and not line.lstrip().startswith(("# ", "// "))]
+
+
+def _named_id(magic: re.Match[str]) -> str:
+    words = re.sub(r"--on[= ]\s*\S+|--\S+", "", magic[2]).split()
+    return words[0].strip("'\"").lower() if words else ""
+
+
+def _parts(source: str) -> Iterator[tuple[re.Match[str] | None, str]]:
+    """Each magic in a cell, with the program that it heads. There are several where cells were merged."""
+    magics = list(MAGIC_LINE.finditer(source))
+    if not magics:
+        yield None, _NOTEBOOK_LINE.sub("", source)
+        return
+    starts = [0, *(magic.start() for magic in magics[1:])]
+    for magic, start, end in zip(magics, starts, [*starts[1:], len(source)], strict=True):
+        above = source[start : magic.start()]
+        line = "" if _essence(_NOTEBOOK_LINE.sub("", above)) else magic[0]  # below code, it is no longer a magic
+        yield magic, _NOTEBOOK_LINE.sub("", above + line + source[magic.end() : end])
+
+
+def _claims(cells: Sequence[Cell], exercises: Sequence[Exercise]) -> Iterator[_Claim]:
+    by_id = {exercise.id.lower(): exercise for exercise in exercises}
+    for number, cell in enumerate(cells, 1):
+        labelled = by_id.get((cell.grade_id or "").lower())
+        if cell.kind != "code" and not labelled and not MAGIC_LINE.match(cell.source.lstrip()):
+            continue
+        for magic, source in _parts(cell.source):
+            scratch = magic is not None and magic[1] == "cuda"
+            defined = [exercise for exercise in exercises if _defines(source, exercise.function)]
+            if magic and not scratch and _named_id(magic) in by_id:
+                yield _Claim(
+                    by_id[_named_id(magic)], source, _BY_MAGIC if cell.kind == "code" else _BY_METADATA, number
+                )
+            elif labelled and (not scratch or labelled in defined):
+                yield _Claim(labelled, source, _BY_METADATA, number)
+            elif len(defined) == 1 and not scratch:
+                yield _Claim(defined[0], source, _BY_FUNCTION, number)
+
+
+def _starters(lesson: LessonFolder, release: Path | None) -> dict[str, list[str]]:
+    roots = (lesson.path.parent.parent / "release", lesson.path.parent.parent / "notebooks", bundled("notebooks"))
+    places = [*([release] if release else []), *(root / lesson.name / lesson.notebook.name for root in roots)]
+    cells = next((read_notebook(place) for place in places if place.is_file()), [])
+    return {claim.exercise.id: _essence(claim.source) for claim in _claims(cells, lesson.exercises)}
+
+
+def find_answers(cells: Sequence[Cell], lesson: LessonFolder, release: Path | None = None) -> Answers:
+    """`release` is the notebook that students were given, where that is not in the usual place."""
+    answers = Answers()
+    claims = list(_claims(cells, lesson.exercises))
+    for exercise in lesson.exercises:
+        rivals = [claim for claim in claims if claim.exercise is exercise]
+        if not rivals:
+            continue
+        chosen = rivals[-1]
+        if len({tuple(_essence(claim.source)) for claim in rivals}) > 1:
+            chosen = _choose(rivals, _starters(lesson, release).get(exercise.id))
+            numbers = ", ".join(str(claim.cell) for claim in rivals)
+            answers.notes.append(
+                f"Cells {numbers} hold different answers to `{exercise.id}`. Cell {chosen.cell} was judged: "
+                "the rule is the last answer that was changed from the starter."
+            )
+        if chosen.strength != _BY_MAGIC and all(claim.strength != _BY_MAGIC for claim in rivals):
+            answers.notes.append(
+                f"No code cell has the line `%%exercise {exercise.id}`. Cell {chosen.cell} was judged."
+            )
+        answers.sources[exercise.id] = chosen.source
+    if not answers.sources:
+        answers.notes.append(f"Nothing in the file answers an exercise of {lesson.name}. Is it the right notebook?")
+    return answers
+
+
+def _choose(rivals: Sequence[_Claim], starter: list[str] | None) -> _Claim:
+    def rank(claim: _Claim) -> tuple[bool, bool, int]:
+        return _defines(claim.source, claim.exercise.function), _essence(claim.source) != starter, claim.strength
+
+    return max(reversed(rivals), key=rank)
+
+
+def lesson_of(notebook: Path, cells: Sequence[Cell]) -> LessonFolder:
+    """The lesson that a notebook belongs to: its course's, the one beside it, or the bundled one that it answers."""
+    folder = notebook.resolve().parent
+    if len(folder.parents) > 2 and folder.parents[1].name == "submitted":  # never trust a submitted exercises.py
+        source = folder.parents[2] / "source" / folder.name
+        if source.is_dir():
+            return load_lesson(source)
+
+    def evidence(lesson: LessonFolder) -> int:
+        return sum(10**claim.strength for claim in _claims(cells, lesson.exercises))
+
+    beside = [load_lesson(folder)] if (folder / "exercises.py").is_file() else []
+    if beside and evidence(beside[0]) >= 10**_BY_METADATA:
+        return beside[0]
+    lessons = [*beside, *load_lessons(bundled("notebooks"))]
+    best = max(lessons, key=lambda lesson: (evidence(lesson), lesson.name == notebook.stem), default=None)
+    if best and (evidence(best) or best.name == notebook.stem):
+        return best
+    ids = [_named_id(magic) for cell in cells for magic in MAGIC_LINE.finditer(cell.source) if magic[1] == "exercise"]
+    cause = f"No lesson has an exercise `{ids[0]}`" if ids else f"{notebook.name} has no `%%exercise` cell"
+    raise ClinicError(f"{cause}. Check the id, or name the folder that holds its exercises.py with --lesson.")

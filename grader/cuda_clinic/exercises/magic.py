@@ -1,0 +1,52 @@
+"""The first line of a `%%cuda` or `%%exercise` cell."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from cuda_clinic.errors import ClinicError
+
+MAGIC_LINE = re.compile(r"^[ \t]*%%(cuda|exercise)\b([^#\n]*).*$", re.MULTILINE)
+_PREAMBLE = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*")
+_BACKENDS = ("auto", "gpu", "emulator", "legacy")
+
+
+@dataclass(frozen=True)
+class Magic:
+    name: Literal["cuda", "exercise"]
+    id: str | None = None
+    backends: tuple[str, ...] = ()  # empty when the line names none
+    debug: bool = False
+
+
+def parse_magic(source: str) -> Magic | None:
+    """The cell's magic, which may follow comments and blank lines; None for a cell that has none."""
+    preamble = _PREAMBLE.match(source)
+    found = MAGIC_LINE.match(source, preamble.end() if preamble else 0)
+    if not found:
+        return None
+    name: Literal["cuda", "exercise"] = "cuda" if found[1] == "cuda" else "exercise"
+    usage = f"Write `%%{name} {'[ID]' if name == 'cuda' else 'ID'} [--on BACKEND] [--debug]`."
+    id, debug = None, False
+    backends: tuple[str, ...] = ()
+    words = iter(re.sub(r"\s*,\s*", ",", found[2]).replace("--on=", "--on ").split())
+    for word in words:
+        if word == "--on":
+            backends = _backends(next(words, ""))
+        elif word == "--debug":
+            debug = True
+        elif id is None and not word.startswith("-"):
+            id = word.strip("'\"")
+        else:
+            raise ClinicError(f"`%%{name}` does not understand `{word}`. {usage}")
+    if name == "exercise" and id is None:
+        raise ClinicError(f"`%%exercise` needs the exercise's id. {usage}")
+    return Magic(name, id, backends, debug)
+
+
+def _backends(text: str) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(text.split(",")))
+    for name in names:
+        if name not in _BACKENDS:
+            raise ClinicError(f"`--on {text}` names no back end. Choose from {', '.join(_BACKENDS)}.")
+    return names

@@ -1,0 +1,69 @@
+"""What a real GPU did with a lesson's demonstrations, kept to show on machines that have none."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cuda_clinic import codec
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises.cells import read_text
+from cuda_clinic.exercises.lessons import LessonFolder
+from cuda_clinic.findings import Run
+from cuda_clinic.runner import Job
+
+FORMAT = 1
+
+
+def _fingerprint(source: str) -> str:
+    """Of the program alone: the flags on its `%%` line may change."""
+    return hashlib.sha256(Job(source).program.strip().encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Recording:
+    program: str  # a fingerprint, so that an edited cell is never shown another program's result
+    device: str
+    stdout: str
+    error: str | None
+    error_line: int | None
+
+    @classmethod
+    def of(cls, run: Run) -> "Recording":
+        if run.backend != "gpu":
+            raise ClinicError("Only a real GPU's result can be recorded. Use --on gpu.")
+        return cls(_fingerprint(run.source), run.device, run.stdout, run.error, run.error_line)
+
+    def replay(self, source: str) -> Run | None:
+        """The recorded result, unless `source` is another program."""
+        if self.program != _fingerprint(source):
+            return None
+        return Run("gpu", source, self.device, self.stdout, error=self.error, error_line=self.error_line)
+
+
+@dataclass(frozen=True)
+class _File:
+    format: int
+    recordings: dict[str, Recording] = field(default_factory=dict)
+
+
+def load_recordings(lesson: LessonFolder) -> dict[str, Recording]:
+    path = lesson.path / "recordings.json"
+    if not path.exists():
+        return {}
+    try:
+        file = codec.loads(_File, read_text(path))
+    except codec.DecodeError as error:
+        raise ClinicError(f"{path} is damaged, or from a newer CUDA Clinic. Restore it or upgrade.") from error
+    if file.format > FORMAT:
+        raise ClinicError(f"{path} was written by a newer CUDA Clinic. Upgrade to read it.")
+    return file.recordings
+
+
+def save_recordings(lesson: LessonFolder, recordings: Mapping[str, Recording]) -> None:
+    text = codec.dumps(_File(FORMAT, dict(sorted(recordings.items()))), indent=1)
+    (lesson.path / "recordings.json").write_text(text + "\n", encoding="utf-8")
+
+
+def recording_for(lesson: LessonFolder, source: str) -> Run | None:
+    runs = (recording.replay(source) for recording in load_recordings(lesson).values())
+    return next((run for run in runs if run), None)

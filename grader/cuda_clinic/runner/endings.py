@@ -1,0 +1,37 @@
+"""The error and the finding for each way in which a program's process can end early."""
+
+import signal
+from typing import Literal
+
+from cuda_clinic.findings import Call, Finding, Kind
+from cuda_clinic.runner.job import Limits
+
+
+def _ending(kind: Kind, line: int | None, error: str, message: str) -> Call:
+    return Call(error=error, error_line=line, findings=(Finding(kind, "error", line, message),))
+
+
+def crashed(status: int, line: int | None, address: int | None = None) -> Call:
+    """`status` is the exit status, or minus the signal."""
+    if status >= 0:
+        message = f"the program ended its own process, with status {status}\nNothing after that point ran."
+        return _ending("crash", line, f"The process exited with status {status}", message)
+    name = signal.strsignal(-status) or f"Signal {-status}"
+    message = f"the program crashed on the host: {name.lower()}"
+    if address is not None:
+        what = "a null pointer" if address < 4096 else f"the address {address:#x}, where it has no usable memory"
+        message += f"\nHost code followed {what}."
+    return _ending("crash", line, name, message)
+
+
+def past_limit(limit: Literal["time", "memory", "processes", "output"], limits: Limits, line: int | None) -> Call:
+    if limit == "time":
+        message = f"the program was still running after {limits.seconds:g} seconds"
+        advice = "Look for a loop whose condition never changes, or a wait for something that never happens."
+        return _ending("timeout", line, f"Stopped after {limits.seconds:g} seconds", f"{message}\n{advice}")
+    excess = {
+        "memory": f"used more than {limits.memory >> 20:,} MiB of host memory",
+        "processes": f"started more than {limits.processes} processes",
+        "output": "printed without end",
+    }[limit]
+    return _ending("crash", line, f"Stopped at the limit on {limit}", f"the program {excess}, and was stopped")

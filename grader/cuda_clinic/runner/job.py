@@ -1,0 +1,108 @@
+"""What passes between the runner and its processes."""
+
+import hashlib
+import math
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.findings import Call
+
+NO_FUNCTION = "The answer does not define the function"
+_CELL_MAGIC = re.compile(r"\A((?:[ \t]*(?:#.*)?\n)*)[ \t]*%%(?:cuda|exercise)\b.*")
+
+
+def _default_seconds() -> float:
+    text = os.environ.get("CLINIC_TIME_LIMIT") or "30"
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ClinicError(f"CLINIC_TIME_LIMIT is {text!r}. Set it to a positive number of seconds, or unset it.")
+    return seconds
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one job may use. Time spent waiting for a busy processor is not counted against it."""
+
+    seconds: float = field(default_factory=_default_seconds)
+    memory: int = 4 << 30  # resident bytes, over all of its processes
+    processes: int = 32
+    output: int = 1 << 20  # bytes kept of each stream; a program that prints 64 times this is stopped
+
+    @property
+    def wall_seconds(self) -> float:
+        """After this long, a job that has not used up its own time is the victim of an overloaded machine."""
+        return 10 * self.seconds + 60
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One argument of a judged call, in a form that keeps `np.float32(2)` and `2.0` apart."""
+
+    value: Any = None
+    array: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, value: object) -> "Argument":
+        if isinstance(value, np.ndarray | np.generic):
+            return cls(array=np.asarray(value))
+        return cls(value=value)
+
+    def unpack(self) -> Any:
+        if self.array is None:
+            return tuple(self.value) if isinstance(self.value, list) else self.value
+        return self.array[()] if self.array.ndim == 0 else self.array
+
+
+@dataclass(frozen=True)
+class Invocation:
+    arguments: tuple[Argument, ...]
+    muted: bool = False  # launches do nothing; emulator only, and after every other invocation
+
+
+@dataclass(frozen=True)
+class Job:
+    """A program to run as `__main__`, or with `function` set, to import and then call."""
+
+    source: str
+    filename: str = "<cell>"
+    folder: str | None = None  # the working folder; None for an empty one
+    debug: bool = False
+    architecture: int | None = None
+    function: str | None = None
+    harness: str = ""  # source that defines `harness`
+    outputs: tuple[str, ...] = ()
+    invocations: tuple[Invocation, ...] = ()
+
+    @property
+    def program(self) -> str:
+        """The source without its `%%` line, and with every other line where the editor shows it."""
+        return _CELL_MAGIC.sub(r"\1", self.source.replace("\r\n", "\n"))
+
+
+@dataclass(frozen=True)
+class Report:
+    """From the worker: one for the program's body, then one for each call."""
+
+    call: Call = field(default_factory=Call)
+    last: bool = False
+    trouble: str | None = None  # the worker could not get ready, which is never the program's fault
+
+
+@dataclass(frozen=True)
+class Ending:
+    """From the keeper, once the worker and everything that it started are gone."""
+
+    status: int  # the exit status, or minus the signal
+    limit: Literal["time", "memory", "processes"] | None = None
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]

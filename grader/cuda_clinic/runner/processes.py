@@ -1,0 +1,245 @@
+"""The runner's handles on a nursery and on the workers that it forks."""
+
+import contextlib
+import os
+import re
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+
+from cuda_clinic import codec
+from cuda_clinic.errors import MachineError
+from cuda_clinic.findings import Backend, Call
+from cuda_clinic.runner import endings
+from cuda_clinic.runner.hardware import visible_device
+from cuda_clinic.runner.inside.keeper import PAUSE, START
+from cuda_clinic.runner.job import Ending, Job, Limits, Report
+from cuda_clinic.runner.sandbox import PACKAGE, Sandbox
+
+_START_SECONDS = 180
+_MAX_REPORT_BYTES = 256 << 20
+_FLOOD = 64  # times the output limit
+
+
+def _environment(backend: Backend, sandbox: Sandbox | None, gpu: int, temporary: str) -> dict[str, str]:
+    variables = sandbox.environment() if sandbox else {**os.environ, "TMPDIR": temporary}
+    inherited = [os.path.abspath(part) for part in variables.get("PYTHONPATH", "").split(os.pathsep) if part]
+    variables |= {
+        "PYTHONPATH": os.pathsep.join([str(PACKAGE.parent), *inherited]),
+        "PYTHONHASHSEED": "0",  # so that a regrade repeats the run
+        "PYTHONUTF8": "1",
+        "PYTHONIOENCODING": "utf-8:backslashreplace",
+        "MPLBACKEND": "agg",
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+        "CUDA_CACHE_DISABLE": "1",  # or NVRTC starts the driver to reach its cache
+        "CUDA_VISIBLE_DEVICES": visible_device(gpu) if backend == "gpu" else "",
+    }
+    return variables
+
+
+class Nursery:
+    """A process that has imported one back end, and forks workers from that state."""
+
+    def __init__(self, backend: Backend, limits: Limits, sandbox: Sandbox | None, gpu: int) -> None:
+        self.limits = limits
+        self._folder = tempfile.TemporaryDirectory(prefix="clinic-", ignore_cleanup_errors=True)
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
+        self._control, theirs = socket.socketpair()
+        command = [sys.executable, "-P", "-u", "-m", "cuda_clinic.runner.inside", backend, codec.dumps(limits)]
+        # Bubblewrap ends with the thread that started it, so that has to be one which lives as long as we do.
+        self._parent = ThreadPoolExecutor(1)
+        with theirs:
+            self._process = self._parent.submit(
+                subprocess.Popen,
+                sandbox.wrap(command, gpu=backend == "gpu") if sandbox else command,
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=self._log,
+                cwd="/",
+                env=_environment(backend, sandbox, gpu, self._folder.name),
+                start_new_session=True,
+            ).result()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def fork(self, descriptors: list[int]) -> None:
+        with contextlib.suppress(OSError):  # if it has died, the worker's sockets close and `last_words` says why
+            socket.send_fds(self._control, [b"w"], descriptors)
+
+    def last_words(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        text = os.pread(self._log.fileno(), 1 << 16, 0).decode(errors="replace").strip()
+        return text.rpartition("\n")[2] if "Traceback" in text else text
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        self._control.close()
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(psutil.Error):
+                for process in psutil.Process(self._process.pid).children(recursive=True):
+                    process.kill()
+            self._process.kill()
+            self._process.wait()
+        self._parent.shutdown(wait=False)
+        self._log.close()
+        self._folder.cleanup()
+
+
+class Output:
+    """The start of what a program wrote to one stream."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._kept, self.total = limit, bytearray(), 0
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk[: self._limit - len(self._kept)]
+        self.total += len(chunk)
+
+    def text(self) -> str:
+        cut = f"\n[output cut after {self._limit:,} bytes]\n" if self.total > self._limit else ""
+        return self._kept.decode(errors="replace") + cut
+
+
+class Worker:
+    """One worker. It starts getting ready at once, and `run` waits for that."""
+
+    def __init__(self, nursery: Nursery) -> None:
+        self._nursery, self._limits = nursery, nursery.limits
+        (self._lifeline, lifeline), (self._channel, channel) = socket.socketpair(), socket.socketpair()
+        (self._stdout, stdout), (self._stderr, stderr) = os.pipe(), os.pipe()
+        theirs = [lifeline.detach(), channel.detach(), stdout, stderr]
+        nursery.fork(theirs)
+        for descriptor in theirs:
+            os.close(descriptor)
+        self._ready = self._closed = False
+        self._clear()
+
+    def _clear(self) -> None:
+        self.stdout, self.stderr = Output(self._limits.output), Output(self._limits.output)
+        self._reports: list[Report] = []
+        self._pending, self._ending, self._stack = bytearray(), bytearray(), ""
+        self._received = 0
+
+    def run(self, job: Job) -> list[Call]:
+        """The result of the program's body, then of each call that it got to. Raises only for the machine's faults."""
+        if not self._ready:
+            if not self._listen(_START_SECONDS):
+                cause = self.stderr.text().strip().rpartition("\n")[2] or self._nursery.last_words()
+                raise MachineError(cause or "A worker process ended before it was ready. Run `clinic doctor`.")
+            self._ready = True
+        self._clear()
+        with contextlib.suppress(OSError):  # if it is gone, listening finds that out
+            self._lifeline.sendall(START)
+            self._channel.sendall(codec.dumps(job).encode() + b"\n")
+        finished = self._listen(self._limits.wall_seconds)
+        calls = [report.call for report in self._reports]
+        if not finished:
+            return [*calls, self._explain_silence(job)]
+        with contextlib.suppress(OSError):
+            self._lifeline.sendall(PAUSE)
+        return calls
+
+    @property
+    def _flooded(self) -> bool:
+        return (
+            self.stdout.total + self.stderr.total > _FLOOD * self._limits.output or self._received > _MAX_REPORT_BYTES
+        )
+
+    def _listen(self, seconds: float) -> bool:
+        """Read until the worker's last report (True), or until it can send no more (False)."""
+        deadline = time.monotonic() + seconds
+        readers: dict[int, Callable[[bytes], None]] = {
+            self._channel.fileno(): self._receive,
+            self._lifeline.fileno(): self._ending.extend,
+            self._stdout: self.stdout.add,
+            self._stderr: self.stderr.add,
+        }
+        with selectors.PollSelector() as selector:
+            for descriptor in readers:
+                selector.register(descriptor, selectors.EVENT_READ)
+            while not self._flooded:
+                finished = bool(self._reports) and self._reports[-1].last
+                over = finished or self._lifeline.fileno() not in selector.get_map()
+                events = selector.select(0 if over else 1)
+                if over and not events:
+                    return finished
+                if time.monotonic() > deadline:
+                    raise MachineError("The machine is too busy to run this in reasonable time. Try again later.")
+                for key, _ in events:
+                    if chunk := _read(key.fd):
+                        readers[key.fd](chunk)
+                    else:
+                        selector.unregister(key.fd)
+        return False
+
+    def _receive(self, chunk: bytes) -> None:
+        self._received += len(chunk)
+        self._pending += chunk
+        if b"\n" not in chunk:
+            return
+        *lines, self._pending = self._pending.split(b"\n")
+        for line in lines:
+            try:
+                report = codec.loads(Report, bytes(line))
+            except codec.DecodeError:  # faulthandler's stack, or whatever the program wrote here
+                self._stack = (self._stack + line.decode(errors="replace") + "\n")[: 1 << 16]
+                continue
+            if report.trouble:
+                raise MachineError(f"A worker could not run the program: {report.trouble}. Run `clinic doctor`.")
+            self._reports.append(report)
+
+    def _explain_silence(self, job: Job) -> Call:
+        place = re.search(rf'File "{re.escape(job.filename)}", line (\d{{1,9}})', self._stack)
+        line = int(place[1]) if place else None
+        if self._flooded:
+            return endings.past_limit("output", self._limits, line)
+        if not self._ending:
+            raise MachineError("The process that watched the program was ended from outside. Try again.")
+        ending = codec.loads(Ending, bytes(self._ending))
+        if ending.limit:
+            return endings.past_limit(ending.limit, self._limits, line)
+        if ending.status in (-signal.SIGKILL, -signal.SIGTERM):
+            raise MachineError("The program was killed from outside, perhaps for lack of memory. Try again.")
+        return endings.crashed(ending.status, line)
+
+    def cancel(self) -> None:
+        """End it from any thread. Whoever is in `run` gets a MachineError or a crash, and must still `close`."""
+        with contextlib.suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+
+    def close(self, wait: bool = True) -> None:
+        """End it; with `wait`, return only once it and all that it started are gone."""
+        if self._closed:
+            return
+        self._closed = True
+        self.cancel()
+        if wait and self._ready:
+            self._lifeline.settimeout(10)
+            with contextlib.suppress(OSError):
+                self._lifeline.recv(1024)
+        self._lifeline.close()
+        self._channel.close()
+        os.close(self._stdout)
+        os.close(self._stderr)
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 16)
+    except ConnectionResetError:
+        return b""

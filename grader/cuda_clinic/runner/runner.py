@@ -1,0 +1,197 @@
+"""The Runner: where to get a worker, when to discard it, and how a GPU's result meets the emulator's diagnosis."""
+
+import contextlib
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from cuda_clinic.errors import MachineError
+from cuda_clinic.findings import Backend, Finding, Run, distinct
+from cuda_clinic.runner.hardware import Gpu, choose_backend, gpus
+from cuda_clinic.runner.job import Job, Limits
+from cuda_clinic.runner.processes import Nursery, Worker
+from cuda_clinic.runner.sandbox import Sandbox
+
+IDLE_SECONDS = 55.0  # then a waiting GPU worker ends, which frees its context's memory
+
+
+def _close_all(nurseries: dict[Backend, Nursery], waiting: list[Worker]) -> None:
+    while waiting:
+        waiting.pop().close(wait=False)
+    while nurseries:
+        nurseries.popitem()[1].close()
+
+
+class Runner:
+    """Runs programs in disposable processes. Use one for each person: no process serves two runners.
+
+    With `spare`, a GPU worker waits ready with its context made. Emulator workers need no such thing, since forking
+    one from its warm nursery takes milliseconds.
+    """
+
+    def __init__(
+        self,
+        limits: Limits | None = None,
+        sandbox: Sandbox | None = None,
+        gpu: int = 0,
+        spare: bool = False,
+        folder: Path | str | None = None,
+    ) -> None:
+        self.limits = limits or Limits()
+        self._sandbox, self._gpu, self._spare = sandbox, gpu, spare
+        self._folder = str(Path(folder).resolve()) if folder else None
+        self._lock = threading.RLock()
+        self._nurseries: dict[Backend, Nursery] = {}
+        self._waiting: list[Worker] = []  # at most one, on the GPU
+        self._idle: threading.Timer | None = None
+        weakref.finalize(self, _close_all, self._nurseries, self._waiting)
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self.release_gpu()
+            _close_all(self._nurseries, self._waiting)
+
+    @property
+    def gpu(self) -> Gpu:
+        choose_backend("gpu")
+        return gpus()[self._gpu]
+
+    def warm(self, on: Backend) -> None:
+        """Start what `on` needs, without waiting for it."""
+        with self._lock:
+            self._nursery(on)
+            if on == "gpu":
+                self._nursery("emulator")
+                if self._spare and not self._waiting:
+                    self._keep(Worker(self._nursery("gpu")))
+
+    def run(
+        self,
+        source: str,
+        on: Backend,
+        debug: bool = False,
+        on_result: Callable[[Run], None] | None = None,
+        filename: str = "<cell>",
+    ) -> Run:
+        """Run a program as `__main__` and diagnose it. `on_result` gets a GPU's result ahead of the diagnosis."""
+        job = Job(source, filename, self._folder)
+        if on != "gpu":
+            return self._diagnose(job, on, debug, [])
+        job = replace(job, architecture=self.gpu.architecture)
+        workers: list[Worker] = []
+        with ThreadPoolExecutor(1) as background:
+            try:
+                diagnosis = background.submit(self._diagnose, job, "emulator", debug, workers)
+                result = self.execute(job, "gpu")
+                if on_result:
+                    on_result(result)
+                return _combine(result, diagnosis.result())
+            finally:
+                while not diagnosis.done():
+                    for worker in workers:
+                        worker.cancel()
+                    time.sleep(0.01)
+
+    def _diagnose(self, job: Job, on: Backend, debug: bool, workers: list[Worker]) -> Run:
+        run = self.execute(job, on, started=workers.append)
+        if not debug:
+            return run
+        unoptimised = self.execute(replace(job, debug=True), on, started=workers.append)
+        return replace(run, findings=distinct([*run.findings, *unoptimised.findings]))
+
+    def execute(
+        self, job: Job, on: Backend, reuse: bool = False, started: Callable[[Worker], None] | None = None
+    ) -> Run:
+        """Run a job on one back end. With `reuse`, a GPU worker that met no error stays for the next job."""
+        start = time.perf_counter()
+        with self._worker(on, started) as worker:
+            body, *calls = worker.run(job)
+            run = Run(
+                backend=on,
+                source=job.source,
+                device=self.gpu.name if on == "gpu" else "",
+                stdout=worker.stdout.text(),
+                stderr=worker.stderr.text(),
+                error=body.error,
+                error_line=body.error_line,
+                findings=distinct(body.findings),
+                trace=body.trace,
+                calls=tuple(calls),
+                seconds=time.perf_counter() - start,
+            )
+            if on == "gpu" and reuse and not any(call.error for call in (body, *calls)):
+                self._keep(worker)
+        return run
+
+    @contextlib.contextmanager
+    def _worker(self, on: Backend, started: Callable[[Worker], None] | None) -> Iterator[Worker]:
+        try:
+            with self._lock:
+                worker = self._waiting.pop() if on == "gpu" and self._waiting else Worker(self._nursery(on))
+        except OSError as error:
+            raise MachineError(f"A worker process could not be started: {error}.") from error
+        try:
+            if started:
+                started(worker)
+            yield worker
+        except BaseException:
+            worker.close()
+            raise
+        if worker not in self._waiting:
+            worker.close(wait=on != "gpu")  # a context takes a while to tear down, and nobody need watch
+        if on == "gpu":
+            self.warm("gpu")
+
+    def _nursery(self, on: Backend) -> Nursery:
+        if on in self._nurseries and not self._nurseries[on].alive:
+            self._nurseries.pop(on).close()
+        if on not in self._nurseries:
+            self._nurseries[on] = Nursery(on, self.limits, self._sandbox, self._gpu)
+        return self._nurseries[on]
+
+    def _keep(self, worker: Worker) -> None:
+        with self._lock:
+            self.release_gpu()
+            self._waiting.append(worker)
+            self._idle = threading.Timer(IDLE_SECONDS, self.release_gpu)
+            self._idle.daemon = True
+            self._idle.start()
+
+    def release_gpu(self) -> None:
+        """End the GPU worker that is waiting, if one is."""
+        with self._lock:
+            if self._idle:
+                self._idle.cancel()
+            while self._waiting:
+                self._waiting.pop().close(wait=False)
+
+
+def _combine(result: Run, diagnosis: Run) -> Run:
+    """The GPU's values with the emulator's findings."""
+    explained = {finding.kind for finding in diagnosis.findings}
+    if "device-pointer-on-host" in explained:
+        explained.add("crash")
+    own = [finding for finding in result.findings if finding.kind not in explained]
+    seen_on_gpu = {finding.kind for finding in result.findings}
+    findings = [
+        _beyond_emulator(finding) if finding.kind in {"timeout", "crash"} - seen_on_gpu else finding
+        for finding in diagnosis.findings
+    ]
+    if diagnosis.error and not result.error and not findings:
+        findings.append(_beyond_emulator(Finding("crash", "error", diagnosis.error_line, diagnosis.error)))
+    return replace(result, findings=distinct([*findings, *own]), trace=diagnosis.trace)
+
+
+def _beyond_emulator(finding: Finding) -> Finding:
+    message = "the emulator could not follow this program to its end, though the GPU ran it"
+    return Finding("unsupported", "error", finding.line, f"{message}\nIt stopped here: {finding.headline}")

@@ -1,0 +1,110 @@
+"""Bubblewrap around the workers: no network, no other processes, and only an allow-list of folders."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuda_clinic.errors import MachineError
+
+PACKAGE = Path(__file__).resolve().parents[1]
+SCRATCH_BYTES = 512 << 20
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf.d")
+_LIBRARIES = ("numpy", "psutil", "cuda", "nvidia", "cupy")
+_FOLDER_VARIABLES = ("CUDA_PATH", "CUDA_HOME", "LD_LIBRARY_PATH")
+_VARIABLES = (*_FOLDER_VARIABLES, "PATH", "CONDA_PREFIX", "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE")
+_REMEDY = (
+    "Install bubblewrap (`apt install bubblewrap`, `dnf install bubblewrap` or `conda install bubblewrap`) and allow "
+    "it to create user namespaces; a container may need to be given that right. "
+    "To grade work that you trust without it, pass --no-sandbox."
+)
+
+
+def library_folders() -> list[Path]:
+    """The folders that workers import from, other than this package's."""
+    folders = []
+    for name in _LIBRARIES:
+        spec = importlib.util.find_spec(name)
+        folders += [Path(place).parent for place in (spec and spec.submodule_search_locations) or ()]
+    return list(dict.fromkeys(folders))
+
+
+def _allowed() -> list[Path]:
+    named = [part for name in _FOLDER_VARIABLES for part in os.environ.get(name, "").split(":")]
+    places = {*_SYSTEM, sys.prefix, sys.base_prefix, *named, PACKAGE, *library_folders()}
+    places |= {Path(sys.executable).parent, Path(sys.executable).resolve().parent}
+    if (link := Path(sys.executable)).is_symlink():  # a virtual environment may reach Python through a second link
+        places.add(link.readlink().parent)
+    paths = {Path(place) for place in places if Path(place).is_absolute() and Path(place).exists()}
+    return sorted((paths | {path.resolve() for path in paths}) - {Path("/")})
+
+
+def _mounts(hide: Iterable[Path]) -> list[str]:
+    """Read-only mounts of what is allowed, with empty folders over what must be hidden inside them."""
+    allowed = _allowed()
+    secrets = {path.resolve() for path in hide if path.exists()}
+    if clash := secrets & {path.resolve() for path in allowed}:
+        raise MachineError(f"{clash.pop()} must be hidden from students, but Python needs it. Use another folder.")
+    # A folder that is reached through a link is mounted under both names, so its secrets are masked under both.
+    masks = {
+        place / secret.relative_to(place.resolve())
+        for secret in secrets
+        for place in allowed
+        if secret.is_relative_to(place.resolve())
+    }
+    mounts: list[str] = []
+    above: list[Path] = []
+    for path in sorted({*allowed, *masks}):
+        nearest = next((other for other in reversed(above) if path.is_relative_to(other)), None)
+        if path in masks:
+            mounts += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
+        elif nearest is None or nearest in masks:
+            mounts += ["--ro-bind", str(path), str(path)]
+        above.append(path)
+    return mounts + [word for path in sorted(masks) if path.is_dir() for word in ("--remount-ro", str(path))]
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """A bubblewrap command line that has been seen to work on this machine."""
+
+    words: tuple[str, ...]
+
+    @classmethod
+    def find(cls, hide: Iterable[Path | str] = ()) -> "Sandbox":
+        search = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.prefix, "bin"))])
+        program = shutil.which("bwrap", path=search)
+        if program is None:
+            raise MachineError(f"There is no sandbox for students' code: `bwrap` is not installed. {_REMEDY}")
+        usage = subprocess.run([program, "--help"], capture_output=True, text=True).stdout
+        size = ("--size", str(SCRATCH_BYTES)) if "--size" in usage else ()
+        checkout = [PACKAGE.parents[1] / name for name in ("solutions", "notebooks", "tests", "work", ".git")]
+        sandbox = cls(
+            (
+                *(program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
+                *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
+                *(*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm"),
+                *_mounts([*map(Path, hide), PACKAGE / "course", *checkout]),
+            )
+        )
+        trial = sandbox.wrap([sys.executable, "-S", "-c", ""], gpu=False)
+        result = subprocess.run(trial, capture_output=True, text=True, env=sandbox.environment())
+        if result.returncode:
+            raise MachineError(f"The sandbox does not work here: {result.stderr.strip() or 'bwrap failed'}. {_REMEDY}")
+        return sandbox
+
+    def wrap(self, command: list[str], gpu: bool) -> list[str]:
+        devices = [str(node) for pattern in ("nvidia*", "dxg") for node in Path("/dev").glob(pattern)]
+        extra = ["--ro-bind-try", "/sys", "/sys", *(word for node in devices for word in ("--dev-bind", node, node))]
+        closing = ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
+        return [*self.words, *(extra if gpu else []), *closing, "--", *command]
+
+    @staticmethod
+    def environment() -> dict[str, str]:
+        kept = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+        return {**kept, "HOME": "/tmp", "PYTHONPATH": os.pathsep.join(map(str, library_folders()))}
