@@ -1,0 +1,29 @@
+"""Proves that an exercise's inputs and reference can tell an answer from no answer."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import Case, Exercise, LessonFolder, compare, draw_cases
+
+
+def reference_faults(lesson: LessonFolder, exercise: Exercise, seed: int) -> Iterator[str]:
+    try:
+        cases, others = draw_cases(lesson, exercise, seed), draw_cases(lesson, exercise, seed + 1)
+    except ClinicError as error:
+        yield str(error)
+        return
+    zero = [name for name in exercise.outputs if all(_zeros_fit(exercise, case, name) for case in cases)]
+    computed = exercise.outputs if exercise.kernel_outputs is None else exercise.kernel_outputs
+    for name in zero:
+        if name in computed or len(zero) == len(exercise.outputs):
+            yield f"zeros would satisfy the reference for `{name}`. Choose other inputs, or a smaller tolerance"
+    memorised = (compare(exercise, a.expected, b.expected) is None for a, b in zip(cases, others, strict=False))
+    if not zero and all(memorised):
+        yield "the expected values are the same on every seed, so they could be memorised. Draw the inputs from `rng`"
+
+
+def _zeros_fit(exercise: Exercise, case: Case, name: str) -> bool:
+    expected = case.expected[name]
+    return compare(exercise, {name: expected}, {name: np.zeros_like(expected)}) is None

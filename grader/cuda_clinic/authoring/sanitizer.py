@@ -1,0 +1,66 @@
+"""Runs an official solution under NVIDIA's compute-sanitizer, a judge that shares no code with ours."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import cuda_clinic
+from cuda_clinic.authoring import replay
+from cuda_clinic.errors import MachineError
+from cuda_clinic.exercises import LessonFolder
+from cuda_clinic.runner import Job
+
+TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
+CLEAN = re.compile(r"^=+ (ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards)", re.MULTILINE)
+SECONDS = 300
+
+
+def find_sanitizer() -> str:
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), sys.prefix, "/usr/local/cuda"]
+    folders = [*os.get_exec_path(), *(os.path.join(toolkit, "bin") for toolkit in toolkits if toolkit)]
+    found = shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
+    if not found:
+        raise MachineError(
+            "--sanitize needs compute-sanitizer, from the CUDA toolkit. Put it on PATH, or set CUDA_HOME."
+        )
+    return found
+
+
+def sanitizer_faults(tool: str, lesson: LessonFolder, exercise: str, solution: str, seed: int) -> Iterator[str]:
+    """Clean takes proof: the sanitizer's summary of no errors, and the program's word that it reached its end."""
+    # A failed CUDA call raises in CuPy, so one that gets past it was expected, as when a library probes the driver.
+    watcher = [find_sanitizer(), "--tool", tool, "--report-api-errors", "no", "--error-exitcode", "1"]
+    program = [sys.executable, "-m", replay.__name__, str(lesson.path.resolve()), exercise, str(seed)]
+    status, output = _run([*watcher, *program], Job(solution).program, lesson.path)
+    if status != 0 or replay.FINISHED not in output or not CLEAN.search(output):
+        lines = [line for line in output.splitlines() if "Host Frame" not in line and line.strip("= ")]
+        shown = lines if len(lines) <= 16 else [*lines[:10], "...", *lines[-5:]]
+        yield "\n".join([f"it is not clean (exit status {status}):", *shown])
+
+
+def _run(command: list[str], text: str, folder: Path) -> tuple[int, str]:
+    package_root = str(Path(cuda_clinic.__file__).resolve().parents[1])
+    inherited = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([*inherited, package_root])}
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        cwd=folder,
+        env=environment,
+        start_new_session=True,  # so that a time-out ends the program as well as the sanitizer
+    ) as process:
+        try:
+            output, _ = process.communicate(text, SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            output = f"it did not finish in {SECONDS} seconds"
+    return process.returncode, output

@@ -1,0 +1,141 @@
+"""Turns a lesson into a list of claims, and tries each of them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from cuda_clinic.authoring.answers import Answer, KnownAnswers, stray_files
+from cuda_clinic.authoring.build import draft
+from cuda_clinic.authoring.catalog import Catalog
+from cuda_clinic.authoring.demos import backends_for, departures, listed, recording_faults
+from cuda_clinic.authoring.references import reference_faults
+from cuda_clinic.authoring.sanitizer import TOOLS, sanitizer_faults
+from cuda_clinic.authoring.source import Program, Source
+from cuda_clinic.errors import ClinicError, MachineError
+from cuda_clinic.exercises import Exercise, Recording, judge, load_recordings, save_recordings
+from cuda_clinic.findings import Backend
+from cuda_clinic.runner import Runner
+
+# What is claimed, and a function that yields whatever speaks against it.
+Claim = tuple[str, Callable[[], Iterable[str]]]
+
+
+@dataclass(frozen=True)
+class Options:
+    on: Backend = "emulator"
+    jobs: int = 1
+    seed: int = 0
+    record: bool = False
+    sanitize: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    subject: str
+    mistakes: tuple[str, ...] = ()
+
+
+def verify(
+    catalog: Catalog, folder: Path, options: Options, progress: Callable[[int, int], None] | None = None
+) -> list[Outcome]:
+    """One outcome for each claim of a lesson. `progress` is told how many are done, and of how many."""
+    release = draft(catalog, folder)
+    outcomes = [Outcome("source", tuple(release.mistakes))]
+    if release.source is None:
+        return outcomes
+    with Runner(folder=folder) as runner:
+        trial = _Trial(release.source, runner, options)
+        claims = list(trial.claims())
+        pool = ThreadPoolExecutor(options.jobs)
+        try:
+            for done, outcome in enumerate(pool.map(_try, claims), 1):
+                outcomes.append(outcome)
+                if progress:
+                    progress(done, len(claims))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # after an interrupt, closing the runner ends the rest
+    if options.record:
+        trial.save_recordings()
+    return outcomes
+
+
+def _try(claim: Claim) -> Outcome:
+    subject, objections = claim
+    try:
+        return Outcome(subject, tuple(objections()))
+    except MachineError:
+        raise
+    except ClinicError as error:
+        return Outcome(subject, (str(error),))
+
+
+class _Trial:
+    def __init__(self, source: Source, runner: Runner, options: Options) -> None:
+        self.source, self.lesson, self.runner, self.options = source, source.lesson, runner, options
+        self.recorded: dict[str, Recording] = {}
+
+    def claims(self) -> Iterator[Claim]:
+        yield "wrong/ and right/", partial(stray_files, self.source)
+        for program in self.source.demos:
+            for backend in backends_for(program, self.options.on):
+                yield f"demo `{program.id}` on {backend}", partial(self._shows_symptom, program, backend)
+            if not self.options.record:
+                yield f"demo `{program.id}`, recording", partial(recording_faults, self.lesson, program)
+        for exercise in self.lesson.exercises:
+            for subject, objections in self._claims_of(exercise):
+                yield f"`{exercise.id}`, {subject}", objections
+
+    def _claims_of(self, exercise: Exercise) -> Iterator[Claim]:
+        known, seed = KnownAnswers(self.source, exercise), self.options.seed
+        faults = list(reference_faults(self.lesson, exercise, seed))
+        yield "known answers", lambda: known.mistakes
+        yield "reference", lambda: faults
+        if faults:
+            return  # verdicts against such a reference would mean nothing
+        solution = known.bases["solution"]
+        yield "solution as a script", partial(self._runs_cleanly, solution)
+        for answer in known.answers:
+            yield answer.title, partial(self._gets_its_verdict, exercise, answer)
+        for tool in TOOLS if self.options.sanitize else ():
+            yield f"solution under {tool}", partial(sanitizer_faults, tool, self.lesson, exercise.id, solution, seed)
+
+    def _shows_symptom(self, program: Program, backend: Backend) -> list[str]:
+        run = self.runner.run(program.cell.source, backend, debug=program.debug)
+        found = list(departures(self.lesson.demo(program.id), run))
+        if backend == "gpu" and not found:
+            self.recorded[program.id] = Recording.of(run)
+        return found
+
+    def _runs_cleanly(self, solution: str) -> Iterator[str]:
+        run = self.runner.run(solution, self.options.on)
+        if run.error:
+            yield f"it must run cleanly, but ends with {run.error!r}"
+        if run.findings:
+            yield f"it must run cleanly, but has findings: {listed(run.findings)}"
+
+    def _gets_its_verdict(self, exercise: Exercise, answer: Answer) -> Iterator[str]:
+        verdict = judge(self.runner, self.lesson, exercise, answer.text, self.options.on, self.options.seed)
+        if verdict.machine_fault:
+            raise MachineError(verdict.message)
+        account = " ".join(filter(None, [verdict.message, listed(verdict.findings)]))
+        if verdict.status == "unchecked":
+            yield f"it could not be judged: {account}"
+        elif answer.reason is None:
+            if verdict.status != "passed":
+                yield f"it must pass, but fails for {', '.join(verdict.reasons)}: {account}"
+            elif verdict.findings:
+                yield f"it passes, but must have no findings: {listed(verdict.findings)}"
+        elif verdict.status == "passed":
+            yield f"it passes, but must fail for `{answer.reason}`. Make it wrong, or add an input that catches it"
+        elif answer.reason not in verdict.reasons:
+            yield f"it must fail for `{answer.reason}`, but fails for {', '.join(verdict.reasons)}: {account}"
+
+    def save_recordings(self) -> None:
+        """A demonstration that missed its symptom keeps its old recording. One that left the GPU loses it."""
+        old = load_recordings(self.lesson)
+        known = {**old, **self.recorded}
+        wanted = [program.id for program in self.source.demos if "gpu" in backends_for(program, "gpu")]
+        if old or self.recorded:
+            save_recordings(self.lesson, {name: known[name] for name in wanted if name in known})

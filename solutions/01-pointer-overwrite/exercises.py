@@ -1,0 +1,216 @@
+"""Lesson 01: assigning an address is not copying what it points to."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+
+Inputs = Iterator[dict[str, Any]]
+SHAPES = ((3, 3), (5, 13), (8, 16), (17, 31))
+
+
+def picture(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    return rng.integers(1, 255, shape, dtype=np.uint8)
+
+
+def images(rng: np.random.Generator) -> Inputs:
+    for shape in SHAPES:
+        yield {"image": picture(rng, shape)}
+
+
+def images_and_amounts(rng: np.random.Generator) -> Inputs:
+    for height, width in ((3, 4), (1, 9), (2, 64), (5, 70)):
+        yield {"image": picture(rng, (height, width)), "amounts": rng.integers(1, 90, height)}
+
+
+def pairs_of_frames(rng: np.random.Generator) -> Inputs:
+    for shape in SHAPES:
+        yield {"first": picture(rng, shape), "second": picture(rng, shape)}
+
+
+def loud_sounds(rng: np.random.Generator) -> Inputs:
+    for n in (7, 64, 65, 300):
+        samples = rng.uniform(-2, 2, n).astype(np.float32)
+        samples[rng.integers(n)] = rng.uniform(2, 3)  # at least one sample is always clipped
+        yield {"samples": samples, "limit": int(rng.integers(4, 9)) / 8}
+
+
+def brightened(image: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    return np.minimum(image + amounts[:, None], 255).astype(np.uint8)
+
+
+def limited(samples: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
+    sound = np.clip(samples, -limit, limit)
+    return sound, samples - sound
+
+
+EXERCISES = (
+    Exercise(
+        id="overwrite-copy",
+        title="Send the pixels",
+        function="negative",
+        points=3,
+        inputs=images,
+        reference=lambda image: 255 - image,
+        images=True,
+        hints=(
+            "When the kernel is launched, which memory does `d_image` point to? And what has been put in the "
+            "allocation by then?",
+            "`=` changes the number in a variable. To get bytes from the host's memory into the device's, you have "
+            "to ask CUDA to copy them.",
+            "The line after `malloc` has to be replaced, and not just deleted. The line that brings the result back "
+            "is its mirror image: destination first, then source, size and direction.",
+        ),
+        explanation=(
+            "`d_image` now keeps the address that `malloc` returned, from the allocation to the `free`, and the "
+            "pixels travel to that address. One change cured three faults: the kernel gets device memory, nothing "
+            "leaks, and `free` gets back what `malloc` gave. Deleting the assignment would have cured the same three, "
+            "and left the kernel inverting whatever the allocation happened to hold."
+        ),
+    ),
+    Exercise(
+        id="overwrite-free",
+        title="Give back what you were given",
+        function="brighten_rows",
+        points=2,
+        inputs=images_and_amounts,
+        reference=brightened,
+        forbid=("leak",),
+        images=True,
+        hints=(
+            "Print `d_image` just after `malloc` and just before `free`. How far apart are the two numbers, and why?",
+            "An address inside an allocation is fine for a kernel or a copy. `free` accepts only the address of its "
+            "start, so some variable has to keep that.",
+            "The loop makes `d_image` do two jobs: it owns the allocation, and it marks the current row. Give the "
+            "second job to a variable of its own.",
+        ),
+        explanation=(
+            "`+=` overwrites a pointer as surely as `=` does. After the last row, the starter's pointer lay just past "
+            "the end of the image, so `free` refused it and the allocation stayed. Let one variable own each "
+            "allocation and never change it. Other pointers can then roam inside, and none of them is ever freed."
+        ),
+    ),
+    Exercise(
+        id="overwrite-parameter",
+        title="Keep the brighter pixel",
+        function="lighten",
+        points=2,
+        inputs=pairs_of_frames,
+        reference=lambda first, second: np.maximum(first, second),
+        images=True,
+        hints=(
+            "Which line of the kernel stores anything in memory?",
+            "`out` is this thread's own copy of an address. Assigning to it points that copy somewhere else. To "
+            "change the picture, a thread has to store a pixel *through* the pointer.",
+            "Look at both sides of the two assignments. Each names a whole image, but thread `i` is responsible for "
+            "one pixel.",
+        ),
+        explanation=(
+            "Each thread now stores one pixel in memory that the host can fetch. The starter only changed a private "
+            "copy of a pointer that it never used again, so the compiler was free to drop the whole body of the "
+            "kernel. The black picture was the zeros that `d_out` began with."
+        ),
+    ),
+    Exercise(
+        id="overwrite-snapshot",
+        title="What the limiter removed",
+        function="limit_audio",
+        points=3,
+        inputs=loud_sounds,
+        reference=limited,
+        outputs=("sound", "removed"),
+        atol=1e-6,
+        hints=(
+            "Print `.data.ptr` for each of the three arrays that `subtract` is given. How many different addresses "
+            "do you see?",
+            "A CuPy array is a pointer with a shape attached. Giving an array a second name, or taking a slice of it, "
+            "copies no samples, just as in NumPy.",
+            "`clip` works in place, so the original samples must be in memory of their own before it runs. Look at "
+            "the line before its launch.",
+        ),
+        explanation=(
+            "It was the forum's bug again: allocate, then overwrite the pointer where a copy was meant. This time "
+            "both addresses were on the device and CuPy freed the abandoned array, so nothing was illegal and no tool "
+            "could object. The two names shared one array, and a number minus itself is zero. When two arrays "
+            "change together, compare their addresses."
+        ),
+    ),
+)
+
+DEMOS = (
+    Demo(
+        "forum-program",
+        emulator=Symptom(
+            prints=r"\[\[10  9  8\]\s+\[ 7  6  5\]\s+\[ 4  3  2\]\]", finds=("host-pointer", "invalid-free", "leak")
+        ),
+    ),
+    Demo(
+        "watch-the-variable",
+        emulator=Symptom(prints=r"is at +(0x\w+)\n.*at first is (?!\1\n).*\n.*is now +\1\n", finds=("leak",)),
+    ),
+    Demo(
+        "errors-arrive-late",
+        emulator=Symptom(
+            prints=r"launch: no error\nwait: cudaErrorIllegalAddress.*\nan innocent malloc: cudaErrorIllegalAddress",
+            finds=("host-pointer",),
+        ),
+    ),
+    Demo("pageable-memory", emulator=Symptom(prints="Access: 0"), gpu=Symptom(prints="Access: [01]")),
+    Demo(
+        "address-of-a-pointer",
+        emulator=Symptom(prints=r" pixels: host (0x\w+), kernel \1\n&pixels: host (0x\w+), kernel (?!\2\n)"),
+    ),
+    Demo("parameter-is-a-copy", emulator=Symptom(prints=r"out: +\[0 0 0\]\nsevens: \[1 7 7\]")),
+)
+
+PREDICTIONS = (
+    Prediction(
+        "what-is-printed",
+        "What will the program below print?",
+        ("The numbers 0 to 8", "The numbers 10 down to 2", "Nine zeros", "Nothing: it will crash"),
+        answer=1,
+        reveal="The image comes back untouched, and the program ends as if all were well. Run it and see.",
+    ),
+    Prediction(
+        "after-the-assignment",
+        "After `d_image = image.ctypes.data`, what does the memory that was allocated hold?",
+        ("The nine pixels", "The address of the image", "Whatever it held before"),
+        answer=2,
+        reveal="The assignment changes the variable `d_image`. It never touches the memory that `d_image` pointed to.",
+    ),
+    Prediction(
+        "who-is-told",
+        "A kernel with a bad address is launched. The host then waits for it, and then allocates nine bytes. "
+        "Which of the three calls fail?",
+        ("Only the launch", "Only the wait", "The wait and the allocation", "All three"),
+        answer=2,
+        reveal="The launch has returned before anything goes wrong. The wait gets the error, and so does what follows.",
+    ),
+    Prediction(
+        "which-addresses-match",
+        "In a *correct* program, which values are the same on the host and in the kernel?",
+        ("Only `pixels`", "Only `&pixels`", "Both", "Neither"),
+        answer=0,
+        reveal="The kernel gets a copy of the pointer: the same value, kept in a different place.",
+    ),
+    Prediction(
+        "assign-to-a-parameter",
+        "`out` holds three zeros and `sevens` three sevens. A kernel runs `out = sevens; out[0] = 1;`. "
+        "What does the host then find in `out`?",
+        ("`[1 7 7]`", "`[7 7 7]`", "`[1 0 0]`", "`[0 0 0]`"),
+        answer=3,
+        reveal="The host's `out` is untouched. The 1 did land somewhere, though. Run the cell to see where.",
+    ),
+)
+
+LESSON = Lesson(
+    title="The image that would not change",
+    summary="Assigning to a pointer copies no bytes, and an unchecked error makes no sound.",
+    minutes=45,
+    exercises=EXERCISES,
+    demos=DEMOS,
+    predictions=PREDICTIONS,
+    core=True,
+)
