@@ -1,7 +1,152 @@
-"""Fuses multiplications and additions as the GPU's assembler does."""
+"""Fuses multiplications into the additions that follow them, as the GPU's assembler does after PTX.
 
-from cuda_clinic.emulator.ptx import Module
+PTX lets `mul` and `add` without a rounding modifier become one `fma`, which rounds once instead of twice. These rules
+were read from what ptxas 13 makes of small examples:
+
+- A product is fused only if every use of it, also through `mov` and `neg`, is such an addition in its basic block.
+- An addition takes one product. It prefers one that nothing else uses, and then its first operand.
+- Nothing is fused in a debug build.
+
+`mul t, a, b` becomes `mov t, a` and `add d, t, c` becomes `fma d, t, b, c`, so no instruction changes its place.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cuda_clinic.emulator import ptx
+from cuda_clinic.emulator.arithmetic.operation import FLOATS, Form, Operation, build, provides
+
+_FLOAT_TYPES = frozenset(FLOATS.split())
+_ENDS_BLOCK = frozenset({"bra", "brx", "call", "ret", "exit"})
 
 
-def fuse(module: Module) -> None:
+def fuse(module: ptx.Module) -> None:
     """Rewrite the module in place."""
+    if "debug" in module.target:
+        return
+    for function in module.functions.values():
+        if any(_is_unrounded(instruction, "mul") for instruction in function.body):
+            _fuse_function(function)
+
+
+@provides("fms fnma", FLOATS, "rn ftz sat")
+def _signed_fma(form: Form) -> Operation | None:
+    """Our own opcodes for a * b - c and c - a * b. The hardware negates operands for free; PTX cannot say that."""
+    fma = build(replace(form, opcode="fma"))
+    if fma is None:
+        return None
+    raw = np.dtype(f"u{form.dtype.itemsize}")
+    sign = np.array([0x80008000 if form.type.endswith("x2") else 1 << form.bits - 1], raw)
+
+    def negate(x: np.ndarray) -> np.ndarray:
+        return (x.view(raw) ^ sign).view(x.dtype)
+
+    if form.opcode == "fms":
+        return form.uniform(3, lambda a, b, c: fma.apply(a, b, negate(c)))
+    return form.uniform(3, lambda a, b, c: fma.apply(negate(a), b, c))
+
+
+@dataclass(frozen=True, order=True)
+class _Use:
+    """An operand of the instruction at `index`. `position` is 1 for its first source."""
+
+    index: int
+    position: int
+
+
+class _Flow:
+    """Where each register of a function is read and written, and which basic block each instruction is in."""
+
+    def __init__(self, function: ptx.Function) -> None:
+        self.body = function.body
+        self.reads: defaultdict[ptx.Operand, list[_Use]] = defaultdict(list)
+        self.writes: defaultdict[ptx.Operand, list[int]] = defaultdict(list)
+        self.blocks: list[int] = []
+        labelled, block = Counter(function.labels.values()), 0
+        for index, instruction in enumerate(self.body):
+            block += labelled[index]
+            self.blocks.append(block)
+            block += instruction.opcode in _ENDS_BLOCK
+            for position, operand in enumerate(instruction.operands):
+                for register in _registers(operand):
+                    if position == 0 and not isinstance(operand, ptx.Address):
+                        self.writes[register].append(index)
+                    else:
+                        self.reads[register].append(_Use(index, position))
+
+    def additions_of(self, start: int) -> list[_Use]:
+        """The additions that the product at `start` feeds, or none if it cannot be fused into them all."""
+        product = self.body[start]
+        uses = sorted(self._final_uses(start, product))
+        for use in uses:
+            addition = self.body[use.index]
+            if not (_is_unrounded(addition, "add", "sub") and _same_kind(product, addition)):
+                return []
+            if self.blocks[use.index] != self.blocks[start] or use.index <= start:
+                return []
+            if any(start <= index < use.index for index in self.writes[product.operands[2]]):
+                return []
+        return uses if len({use.index for use in uses}) == len(uses) else []
+
+    def _final_uses(self, index: int, product: ptx.Instruction) -> Iterator[_Use]:
+        """Follows copies and negations. A register with several writers yields its own writer, which is no addition."""
+        result = self.body[index].operands[0]
+        if len(self.writes[result]) != 1 or self.body[index].guard:
+            yield _Use(index, 0)
+            return
+        for use in self.reads[result]:
+            user = self.body[use.index]
+            is_copy = user.opcode == "mov" and user.operands[1] == result
+            if use.index > index and (is_copy or (user.opcode == "neg" and _same_kind(product, user))):
+                yield from self._final_uses(use.index, product)
+            else:
+                yield use
+
+
+def _fuse_function(function: ptx.Function) -> None:
+    flow, body = _Flow(function), function.body
+    products = [(flow.additions_of(index), index) for index in range(len(body)) if _is_unrounded(body[index], "mul")]
+    taken: set[int] = set()
+    for uses, index in sorted(products, key=lambda product: (len(product[0]) > 1, product[0][:1])):
+        if uses and taken.isdisjoint(use.index for use in uses):
+            taken.update(use.index for use in uses)
+            _rewrite(body[index], [(body[use.index], use.position) for use in uses])
+
+
+def _rewrite(product: ptx.Instruction, additions: list[tuple[ptx.Instruction, int]]) -> None:
+    result, first, second = product.operands
+    for addition, position in additions:
+        operands = addition.operands
+        addition.opcode = "fma" if addition.opcode == "add" else "fms" if position == 1 else "fnma"
+        addition.modifiers = ("rn", *addition.modifiers)
+        addition.operands = (operands[0], operands[position], second, operands[3 - position])
+    kind = product.modifiers[-1]
+    product.opcode, product.operands = "mov", (result, first)
+    product.modifiers = (kind if kind in ("f32", "f64") else f"b{8 * ptx.TYPE_SIZES[kind]}",)
+
+
+def _is_unrounded(instruction: ptx.Instruction, *opcodes: str) -> bool:
+    if instruction.opcode not in opcodes or len(instruction.operands) != 3 or not instruction.modifiers:
+        return False
+    *flags, kind = instruction.modifiers
+    return kind in _FLOAT_TYPES and {*flags} <= ({"ftz"} if instruction.opcode == "mul" else {"ftz", "sat"})
+
+
+def _same_kind(a: ptx.Instruction, b: ptx.Instruction) -> bool:
+    return a.modifiers[-1:] == b.modifiers[-1:] and ("ftz" in a.modifiers) == ("ftz" in b.modifiers)
+
+
+def _registers(operand: ptx.Operand | None) -> Iterator[ptx.Register]:
+    match operand:
+        case ptx.Register():
+            yield operand
+        case ptx.Address():
+            yield from _registers(operand.base)
+        case ptx.Pair():
+            yield from _registers(operand.first)
+        case ptx.Vector() | ptx.Group():
+            for item in operand.items:
+                yield from _registers(item)
