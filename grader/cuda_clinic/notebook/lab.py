@@ -1,0 +1,56 @@
+"""Starts JupyterLab on a work folder."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import quote
+
+from cuda_clinic.notebook.workfolder import WorkFolder, write_atomically
+
+# Defaults only: whatever the student sets in JupyterLab wins.
+LAB_DEFAULTS = {
+    "@jupyterlab/docmanager-extension:plugin": {"defaultViewers": {"markdown": "Markdown Preview"}},
+    "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/notebook-extension:tracker": {"codeCellConfig": {"lineNumbers": True}},  # findings cite lines
+}
+
+
+def open_lab(work: WorkFolder, notebook: Path, arguments: list[str]) -> NoReturn:
+    """Become JupyterLab, so that Ctrl-C and the exit status are its own."""
+    config = _configure(work)
+    environment = dict(os.environ)
+    for name in ("JUPYTER_PATH", "JUPYTER_CONFIG_PATH"):
+        environment[name] = os.pathsep.join(filter(None, [str(config), os.environ.get(name)]))
+    # The file browser stays at the top of the folder, where the start page is.
+    url = f"/lab/tree/{quote(notebook.relative_to(work.path).as_posix())}?file-browser-path=/"
+    settings = {"ServerApp.root_dir": str(work.path), "LabApp.default_url": url}
+    if os.geteuid() == 0:
+        settings["ServerApp.allow_root"] = "True"
+    ours = [f"--{name}={value}" for name, value in settings.items() if not _is_given(name, arguments)]
+    sys.stdout.flush()
+    os.execve(sys.executable, [sys.executable, "-m", "jupyterlab", *ours, *arguments], environment)
+
+
+def _is_given(setting: str, arguments: list[str]) -> bool:
+    """Jupyter refuses a setting that comes twice."""
+    spellings = {f"--{setting}", {"ServerApp.root_dir": "--notebook-dir"}.get(setting)}
+    return any(argument.partition("=")[0] in spellings for argument in arguments)
+
+
+def _configure(work: WorkFolder) -> Path:
+    """A Jupyter folder whose `python3` kernel is this interpreter, whatever other kernels have that name."""
+    kernel: dict[str, object] = {
+        "argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+        "display_name": "Python 3 (CUDA Clinic)",
+        "language": "python",
+    }
+    if search_path := os.environ.get("PYTHONPATH"):
+        # The kernel starts in a lesson's folder, where relative entries would lead nowhere.
+        kernel["env"] = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))}
+    config = work.state / "jupyter"
+    with work.locked():
+        write_atomically(config / "kernels/python3/kernel.json", json.dumps(kernel).encode())
+        write_atomically(config / "labconfig/default_setting_overrides.json", json.dumps(LAB_DEFAULTS).encode())
+    return config

@@ -1,0 +1,140 @@
+"""The `%%cuda` and `%%exercise` magics. A cell's text runs in a worker process, never in the kernel."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from IPython import get_ipython
+
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import Magic, parse_magic, recording_for
+from cuda_clinic.findings import Backend, Run
+from cuda_clinic.notebook import cells, kernel, results
+from cuda_clinic.notebook.results import Shown
+from cuda_clinic.notebook.screen import Slot, View, footnote, notice, show, working
+from cuda_clinic.runner import choose_backend
+from cuda_clinic.runner.hardware import inspect_hardware
+
+PLACES = {"gpu": "the GPU", "emulator": "the emulator", "legacy": "the legacy emulator"}
+
+
+def register(shell: Any) -> None:
+    """Add the magics to an IPython shell, start a worker in the background, and say where cells will run."""
+    kernel.folder()
+    shell.register_magic_function(cuda, "cell")
+    shell.register_magic_function(exercise, "cell")
+    if cells.pass_whole_cell not in shell.input_transformers_cleanup:
+        shell.input_transformers_cleanup.insert(0, cells.pass_whole_cell)
+    try:
+        backend = choose_backend(None)
+        kernel.runner().warm(backend, context=False)  # an open notebook alone should hold no GPU memory
+    except ClinicError as error:
+        show(notice(str(error)))
+        return
+    place = f"the GPU ({kernel.runner().gpu.name})" if backend == "gpu" else PLACES[backend]
+    show(footnote(f"CUDA Clinic is ready. Cells run on {place}.", kernel.start_page_link()))
+
+
+def cuda(line: str, body: str) -> None:
+    """Run a self-contained CuPy program in its own process, and diagnose it.
+
+    %%cuda [DEMO-ID] [--on auto|gpu|emulator|legacy] [--debug]
+
+    Several back ends, separated by commas, run side by side. --debug also looks for faults in unoptimised code.
+    """
+    _reporting_trouble(_run_demo, cells.whole_cell("cuda", line, body))
+
+
+def exercise(line: str, body: str) -> None:
+    """Run an answer as %%cuda would, and remember it for check().
+
+    %%exercise EXERCISE-ID
+    """
+    _reporting_trouble(_run_answer, cells.whole_cell("exercise", line, body))
+
+
+def _reporting_trouble(action: Callable[[Slot, str], None], source: str) -> None:
+    """Only `check` raises, so that Run All gets past the cells that are meant to go wrong."""
+    try:
+        with working() as slot:
+            action(slot, source)
+    except kernel.Interrupted:
+        raise
+    except ClinicError as error:
+        show(notice(str(error), "error"))
+
+
+def _magic_of(source: str) -> Magic:
+    if magic := parse_magic(source):
+        return magic
+    raise ClinicError("The `%%` line must come before the cell's code. Move it to the top, and run the cell again.")
+
+
+def _run_demo(slot: Slot, source: str) -> None:
+    slot.finish(results.runs_view(*_run(slot, source, _magic_of(source))))
+
+
+def _run_answer(slot: Slot, source: str) -> None:
+    # However this run ends, `check` must not go on to judge the answer that the cell held before.
+    for word in cells.exercise_words(source):
+        kernel.answers.pop(word, None)
+    magic = _magic_of(source)
+    name = kernel.lesson().exercise(magic.id or "").id
+    kernel.answers[name] = source
+    shown, notes = _run(slot, source, magic)
+    reminder = footnote(f'This was only a trial run. `check("{name}")` judges the answer.')
+    slot.finish(results.runs_view(shown, [*notes, reminder]))
+
+
+def _run(slot: Slot, source: str, magic: Magic) -> tuple[list[Shown], list[View]]:
+    """A result for each back end that the cell asks for, and notes about those that could not give one."""
+    shown: list[Shown] = []
+    notes: list[View] = []
+    asked = magic.backends or (None,)
+    for backend in dict.fromkeys(_backend_for(choice) for choice in asked):
+        if backend:
+            shown.append((_run_on(backend, slot, source, magic.debug, shown), False))
+        elif recording := _recording(source):
+            shown.append((recording, True))
+        else:
+            notes.append(notice(_no_gpu_note(magic)))
+    if asked in ((None,), ("auto",)) and shown[0][0].backend == "emulator":
+        notes.extend(results.hardware_differences(shown[0][0], _recording(source)))
+    return shown, notes
+
+
+def _backend_for(choice: str | None) -> Backend | None:
+    """None when the cell asks for a GPU and there is none. One that is present but unusable raises."""
+    if choice == "gpu" and not inspect_hardware().gpus and not inspect_hardware().problem:
+        return None
+    return choose_backend(None if choice == "auto" else choice)
+
+
+def _no_gpu_note(magic: Magic) -> str:
+    recorded = " The lesson's recordings fit only its unedited cells." if magic.id else ""
+    return f"There is no GPU here, so this cell did not run on one.{recorded} `--on emulator` works on any machine."
+
+
+def _recording(source: str) -> Run | None:
+    return recording_for(kernel.lesson(), source) if kernel.has_lesson() else None
+
+
+def _run_on(backend: Backend, slot: Slot, source: str, debug: bool, earlier: list[Shown]) -> Run:
+    def show_early(result: Run) -> None:
+        slot.wait("The emulator is looking for faults…", results.runs_view([*earlier, (result, False)]))
+
+    slot.wait(f"Running on {PLACES[backend]}…", results.runs_view(earlier) if earlier else None)
+    return _explain_foreign_name(kernel.runner().run(source, backend, debug=debug, on_result=show_early))
+
+
+def _explain_foreign_name(run: Run) -> Run:
+    """Say where a missing name comes from, when another cell has defined it."""
+    missing = re.match(r"NameError: name '(\w+)' is not defined", run.error or "")
+    if not missing or missing[1] not in get_ipython().user_ns:
+        return run
+    explanation = (
+        f"`{missing[1]}` was defined by another cell. This cell is self-contained: it runs in a process of its own, "
+        f"which cannot see the notebook's variables. Define or import `{missing[1]}` in this cell."
+    )
+    return replace(run, error=f"{missing[0]}\n{explanation}")

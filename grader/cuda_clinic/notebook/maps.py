@@ -1,0 +1,98 @@
+"""The pointer map's step slider and the thread map's element chooser. `display` draws every state."""
+
+import ipywidgets
+
+from cuda_clinic.display import Picture, key_step, picture_html, pointer_map, thread_map, thread_maps
+from cuda_clinic.trace import Touches, Trace
+
+
+def _row(*controls: ipywidgets.Widget) -> ipywidgets.Widget:
+    layout = ipywidgets.Layout(flex_flow="row wrap", align_items="center", margin="8px 0 0 0")
+    return ipywidgets.HBox(controls, layout=layout)
+
+
+def _nudge(control: ipywidgets.Widget, step: int, tooltip: str) -> ipywidgets.Widget:
+    """A button that moves a bounded control by one."""
+    icon = "chevron-right" if step > 0 else "chevron-left"
+    button = ipywidgets.Button(icon=icon, tooltip=tooltip, layout=ipywidgets.Layout(width="36px"))
+    button.on_click(lambda _: setattr(control, "value", control.value + step))
+    return button
+
+
+def _pointer_stepper(trace: Trace, source: str, first: Picture | None) -> ipywidgets.Widget:
+    """The controls stand above the picture, whose height changes from step to step."""
+    picture = ipywidgets.HTML()
+    step = first.step if first and first.step is not None else key_step(trace)
+    slider = ipywidgets.IntSlider(step + 1, min=1, max=len(trace.steps), description="Step")
+    slider.style.description_width = "initial"
+
+    def draw(_: object = None) -> None:
+        picture.value = picture_html(pointer_map(trace, slider.value - 1, source))
+
+    slider.observe(draw, "value")
+    draw()
+    controls = _row(slider, _nudge(slider, -1, "Previous step"), _nudge(slider, 1, "Next step"))
+    return ipywidgets.VBox([controls, picture])
+
+
+def _element_chooser(trace: Trace, source: str, first: Picture | None) -> ipywidgets.Widget:
+    maps = thread_maps(trace)
+    picture = ipywidgets.HTML()
+    labels = [(_label(trace, step, touches), index) for index, (step, touches) in enumerate(maps)]
+    style = {"description_width": "initial"}
+    start = next((index for index, (_, touches) in enumerate(maps) if first and touches is first.touches), 0)
+    buffer = ipywidgets.Dropdown(options=labels, value=start, description="Buffer", style=style)
+    element = ipywidgets.BoundedIntText(description="Element", style=style, layout=ipywidgets.Layout(width="160px"))
+
+    def draw(_: object = None) -> None:
+        step, touches = maps[buffer.value]
+        picture.value = picture_html(thread_map(trace, step, touches, source, element.value))
+
+    def change_buffer(_: object = None) -> None:
+        _, touches = maps[buffer.value]
+        element.max = len(touches.writes) - 1
+        element.value = _telling_element(touches)
+        draw()
+
+    change_buffer()
+    buffer.observe(change_buffer, "value")
+    element.observe(draw, "value")
+    controls = [element, _nudge(element, -1, "Previous element"), _nudge(element, 1, "Next element")]
+    return ipywidgets.VBox([_row(*([buffer] if len(maps) > 1 else []), *controls), picture])
+
+
+def _label(trace: Trace, step: int, touches: Touches) -> str:
+    name = next((block.name for block in trace.blocks if block.id == touches.block), "") or "unnamed"
+    launches = sum(earlier.launch is not None for earlier in trace.steps[: step + 1])
+    return f"{name}, launch {launches} (line {trace.steps[step].line})"
+
+
+def _telling_element(touches: Touches) -> int:
+    """The first element that was overrun, or else the first that was not written exactly once."""
+    if len(touches.writes) > touches.length:
+        return touches.length
+    return int((touches.writes != 1).argmax())
+
+
+MAPS = {"pointers": ("Pointer map", _pointer_stepper), "threads": ("Thread map", _element_chooser)}
+
+
+def map_panel(trace: Trace, source: str, chosen: list[Picture]) -> ipywidgets.Widget:
+    """The maps that explain the fault, and a button for each of the others: a wrong result may have no finding."""
+    panel = ipywidgets.VBox([MAPS[picture.kind][1](trace, source, picture) for picture in chosen])
+    offers = _row()
+
+    def offer(kind: str) -> ipywidgets.Widget:
+        title, make = MAPS[kind]
+        button = ipywidgets.Button(description=title, icon="plus", tooltip=f"Draw this run's {title.lower()}")
+
+        def draw(_: object) -> None:
+            panel.children += (make(trace, source, None),)
+            offers.children = [other for other in offers.children if other is not button]
+
+        button.on_click(draw)
+        return button
+
+    possible = ["pointers", "threads"] if thread_maps(trace) else ["pointers"]
+    offers.children = [offer(kind) for kind in possible if all(picture.kind != kind for picture in chosen)]
+    return ipywidgets.VBox([panel, offers])

@@ -1,0 +1,106 @@
+"""What a student asks for in a lesson: predictions, hints, a starter, and progress."""
+
+import string
+
+import ipywidgets
+
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import Exercise, Prediction
+from cuda_clinic.notebook import kernel
+from cuda_clinic.notebook.hinting import hints_taken, hints_text, take_hint
+from cuda_clinic.notebook.screen import View, card, notice, show
+from cuda_clinic.notebook.starters import starter_of
+from cuda_clinic.notebook.startpage import update_progress
+
+
+def predict(prediction_id: str, choice: str | None = None) -> None:
+    """Ask a question, and reveal the answer once one is chosen. Where there are no buttons, pass its letter."""
+    prediction = kernel.lesson().prediction(prediction_id)
+    choices = dict(zip(string.ascii_uppercase, prediction.choices, strict=False))
+    right = list(choices)[prediction.answer]
+    question = "\n".join([f"Predict: {prediction.question}", *(f"  {key}. {text}" for key, text in choices.items())])
+    if choice is None:
+        how = f'Answer with predict("{prediction.id}", "A"), or another letter.'
+        html = card("prediction", prediction, choices, right)
+        show(View(f"{question}\n{how}", html, lambda: _prediction_widget(prediction, choices, right)))
+        return
+    chosen = str(choice).strip().upper()
+    if chosen not in choices:
+        raise ClinicError(f"{choice!r} is not one of this question's choices. Give one of {', '.join(choices)}.")
+    outcome = _outcome(chosen, right)
+    html = card("prediction", prediction, choices) + card("reveal", prediction, outcome, chosen == right)
+    show(View(f"{question}\n{outcome} {prediction.reveal}", html))
+
+
+def _outcome(chosen: str, right: str) -> str:
+    return f"✓ Yes, {right}." if chosen == right else f"✗ You chose {chosen}. The answer is {right}."
+
+
+def _prediction_widget(prediction: Prediction, choices: dict[str, str], right: str) -> ipywidgets.Widget:
+    reveal = ipywidgets.HTML()
+    buttons = {key: ipywidgets.Button(description=key, tooltip=f"Choose {key}") for key in choices}
+
+    def choose(chosen: ipywidgets.Button) -> None:
+        for button in buttons.values():
+            button.disabled = True
+        chosen.button_style = "primary"
+        reveal.value = card("reveal", prediction, _outcome(chosen.description, right), chosen.description == right)
+
+    rows = []
+    for key, button in buttons.items():
+        button.on_click(choose)
+        button.layout = ipywidgets.Layout(width="44px", flex="none", margin="2px 8px 2px 2px")
+        text = ipywidgets.HTML(card("choice", choices[key]))
+        rows.append(ipywidgets.HBox([button, text], layout=ipywidgets.Layout(align_items="center")))
+    return ipywidgets.VBox([ipywidgets.HTML(card("prediction", prediction, {})), *rows, reveal])
+
+
+def hints(exercise_id: str, number: int | None = None) -> None:
+    """Offer an exercise's hints one at a time. Where there are no buttons, `number` says how many to show."""
+    exercise = kernel.lesson().exercise(exercise_id)
+    if number is None:
+        how = (
+            f'For the first of {len(exercise.hints)} hints: hints("{exercise.id}", 1), or `clinic hint {exercise.id}`.'
+        )
+        show(View(how, card("folded_hints", exercise.hints), lambda: _hints_widget(exercise)))
+    else:
+        notes = take_hint(kernel.work_folder(), exercise, number)
+        show(View("\n".join([hints_text(exercise, number), *notes]), card("hints", exercise.hints, number, notes)))
+
+
+def _hints_widget(exercise: Exercise) -> ipywidgets.Widget:
+    count = len(exercise.hints)
+    taken, notes = hints_taken(kernel.work_folder(), exercise)
+    shown = ipywidgets.HTML()
+    button = ipywidgets.Button(icon="lightbulb-o", layout=ipywidgets.Layout(width="170px"))
+
+    def draw(notes: list[str]) -> None:
+        shown.value = card("hints", exercise.hints, taken, notes) if taken or notes else ""
+        button.description = f"Show hint {taken + 1} of {count}" if taken < count else "No more hints"
+        button.disabled = taken == count
+
+    def take_next(_: ipywidgets.Button) -> None:
+        nonlocal taken
+        taken = min(taken + 1, count)
+        draw(take_hint(kernel.work_folder(), exercise, taken))
+
+    button.on_click(take_next)
+    draw(notes)
+    return ipywidgets.VBox([shown, button])
+
+
+def starter(exercise_id: str) -> None:
+    """Show an exercise's starter, to copy from. The notebook does not change."""
+    _, source = starter_of(exercise_id)
+    show(View(source, card("starter", exercise_id, source)))
+
+
+def progress() -> None:
+    """Show the lessons and which of their exercises have passed."""
+    work = kernel.work_folder()
+    if work is None:
+        show(notice("Progress is kept only in a folder that `clinic start` has prepared, and this is not one."))
+        return
+    syllabus = update_progress(work)
+    text = "\n".join([*syllabus.notes, syllabus.text()])
+    show(View(text, card("listing", text)))
