@@ -18,6 +18,7 @@ from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.files import write_atomically
 
 CONFIG_FILE = "nbgrader_config.py"
 Step = Literal["source", "release", "submitted", "autograded", "feedback"]
@@ -91,14 +92,6 @@ class Course:
             except BlockingIOError:
                 raise ClinicError(f"Another command is working on {self.root}. Try again when it has ended.") from None
             yield
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Leave either the old file or the whole new one, whenever the process dies. Call it under the course's lock."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(".draft")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
 
 
 def _read_config(root: Path) -> Config:

@@ -130,18 +130,18 @@ class _Grading:
         return kept, outdated
 
     def _grade(self, students: list[str]) -> Iterator[Row]:
-        """Everyone at once, then the doubtful one by one. The last try stands, and is flagged if it is unchecked."""
+        """Everyone at once, then the unlucky one by one. The last try stands, and is flagged if it is unchecked."""
         for attempt in range(RETRIES + 1):
             # A few more jobs than workers keep the workers busy while results are stored.
             width = 1 if attempt else self.pool.size + self.pool.size // 2
-            doubtful = []
+            unlucky = []
             for student, submission, judged in self._judge(students, width):
-                if attempt < RETRIES and any(_doubtful(one.verdict, rushed=width > 1) for one in judged):
-                    doubtful.append(student)
+                if attempt < RETRIES and any(one.verdict.machine_fault for one in judged):
+                    unlucky.append(student)
                 else:
                     seed = self._seed(student)
                     yield self.recorder.store(student, submission, judged, self.backend, seed, self.options.sandboxed)
-            students = doubtful
+            students = unlucky
 
     def _judge(self, students: Iterable[str], width: int) -> Iterator[tuple[str, Submission, list[Judged]]]:
         flying: dict[Future[list[Judged]], tuple[str, Submission]] = {}
@@ -209,8 +209,3 @@ class _Grading:
             )
             for exercise in self.lesson.exercises
         ]
-
-
-def _doubtful(verdict: Verdict, rushed: bool) -> bool:
-    """A time-out among other jobs may be their doing: one student's endless kernel slows the whole GPU."""
-    return verdict.machine_fault or (rushed and verdict.backend == "gpu" and "timeout" in verdict.reasons)

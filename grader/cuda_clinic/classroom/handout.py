@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cuda_clinic.classroom.course import Course
@@ -38,7 +39,7 @@ def regenerate_advice(assignment: str) -> str:
 class Handout:
     """Plain JSON is kept, since nbformat's validation would cost more than everything else done for a student."""
 
-    file: str
+    path: Path
     notebook: dict[str, Any]
     companions: frozenset[str]  # the other released files, which come back with a submission
 
@@ -50,11 +51,15 @@ class Handout:
         except (OSError, ValueError) as error:
             advice = regenerate_advice(lesson.name)
             raise ClinicError(f"The released notebook {path} is missing or damaged. {advice}") from error
-        handout = cls(path.name, notebook, frozenset(file.name for file in path.parent.rglob("*") if file != path))
+        handout = cls(path, notebook, frozenset(file.name for file in path.parent.rglob("*") if file != path))
         for exercise in lesson.exercises:
             if not {exercise.id, check_id(exercise.id)} <= handout.tagged.keys():
                 raise ClinicError(f"{path} lacks the cells of exercise {exercise.id}. {regenerate_advice(lesson.name)}")
         return handout
+
+    @property
+    def file(self) -> str:
+        return self.path.name
 
     @property
     def cells(self) -> list[RawCell]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cuda_clinic.classroom.course import Course, write_atomically
+from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.gradebook import Ledger
 from cuda_clinic.classroom.handout import Handout, check_id, regenerate_advice
 from cuda_clinic.classroom.jobs import Judged
@@ -18,6 +18,7 @@ from cuda_clinic.classroom.results import Result, Results
 from cuda_clinic.classroom.submission import RECEIPTS, Submission
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder
+from cuda_clinic.files import write_atomically
 from cuda_clinic.findings import Backend
 
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuda_clinic import codec
-from cuda_clinic.classroom.course import Course, write_atomically
+from cuda_clinic.classroom.course import Course
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.verdict import Verdict
+from cuda_clinic.files import write_atomically
 from cuda_clinic.findings import Backend
 
 FORMAT = 1
@@ -91,7 +92,7 @@ class Results:
         return "the lesson changed" if lesson_version != result.lesson_version else ""
 
     def write(self, result: Result) -> None:
-        write_atomically(self.folder / f"{result.student}.json", codec.dumps(result))
+        write_atomically(self.folder / f"{result.student}.json", codec.dumps(result), durable=False)
         self.forget_retired(result.student)
 
     def retire(self, student: str) -> None:

@@ -1,5 +1,6 @@
 """Make an nbgrader course out of lessons."""
 
+import glob
 import logging
 import shutil
 import tempfile
@@ -41,6 +42,8 @@ def create_course(root: Path, lessons: Sequence[Path] | None = None) -> Course:
     """Release the lessons, by default the bundled ones, in a new course. A failure leaves none of it behind."""
     if taken := [name for name in ENTRIES if (root / name).exists() or (root / name).is_symlink()]:
         raise ClinicError(f"{root} already has {', '.join(taken)}, so nothing was changed. Choose another folder.")
+    if glob.has_magic(str(root.resolve())):
+        raise ClinicError(f"nbgrader cannot work in {root.resolve()}. Choose a folder with no [, * or ? in its path.")
     if lessons is None:
         lessons = sorted(path.parent for path in bundled("solutions").glob("*/exercises.py"))
     try:

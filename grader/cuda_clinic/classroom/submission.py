@@ -82,10 +82,10 @@ def _read_best_file(folder: Path, lesson: LessonFolder, handout: Handout) -> Sub
 
 def _read_file(path: Path, name: str, lesson: LessonFolder, handout: Handout) -> Submission:
     cells = read_notebook(path)
-    answers = find_answers(cells, lesson)
-    written = find_written(cells, handout)
-    if not answers.sources and not any(written.values()):
+    answers = find_answers(cells, lesson, handout.path)
+    if not answers.sources:
         raise ClinicError(f"{name} holds no answer cell of {lesson.name}. It may be another lesson's file.")
+    written = find_written(cells, handout)
     return Submission(file=name, answers=dict(answers.sources), written=written, notes=tuple(answers.notes))
 
 
