@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 
 from nbconvert.exporters import NotebookExporter
@@ -11,7 +12,7 @@ from nbgrader.api import Gradebook
 from nbgrader.converters import GenerateAssignment
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import SaveCells
-from nbgrader.utils import find_all_files
+from sqlalchemy.exc import DatabaseError
 
 from cuda_clinic.authoring.catalog import Catalog
 from cuda_clinic.authoring.leaks import leaks_in
@@ -96,15 +97,27 @@ def _other_files(catalog: Catalog, folder: Path) -> dict[str, bytes]:
 
 
 def _read_files(folder: Path, ignore: list[str]) -> dict[str, bytes]:
-    paths = sorted(map(Path, find_all_files(str(folder), ignore)))
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    """Not nbgrader's `find_all_files`, which ignores nothing when a folder on the way has brackets in its name."""
+    files = {}
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        relative = path.relative_to(folder)
+        if not any(fnmatch(part, pattern) for part in relative.parts for pattern in ignore):
+            files[relative.as_posix()] = path.read_bytes()
+    return files
 
 
 def _enter_in_gradebook(catalog: Catalog, folder: Path) -> None:
-    if catalog.gradebook_url:
-        with Gradebook(catalog.gradebook_url, CourseDirectory(config=catalog.config).course_id) as gradebook:
+    url = catalog.gradebook_url
+    if url is None:
+        return
+    if url.startswith("sqlite:///") and not Path(file := url.removeprefix("sqlite:///")).exists():
+        raise ClinicError(f"the gradebook {file} is missing. Restore it, or make a course with `clinic init`")
+    try:
+        with Gradebook(url, CourseDirectory(config=catalog.config).course_id) as gradebook:
             gradebook.update_or_create_assignment(folder.name)
-        _released_notebook(catalog, folder, save=True)
+    except DatabaseError as error:
+        raise ClinicError(f"the gradebook cannot be used: {error.orig}. Try again, or restore it") from error
+    _released_notebook(catalog, folder, save=True)
 
 
 def _write(release: Path, files: Mapping[str, bytes], changed: list[str]) -> None:

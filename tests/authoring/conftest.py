@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import cuda_clinic
+from cuda_clinic.authoring.catalog import Catalog
+from cuda_clinic.authoring.scaffold import scaffold
+from tests.authoring.support import NAME
+
+
+@pytest.fixture(autouse=True)
+def importable_from_any_folder(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(cuda_clinic.__file__).parents[1]), prepend=os.pathsep)
+
+
+@pytest.fixture
+def catalog(tmp_path):
+    """An empty checkout, in a folder whose name would upset a glob or a regular expression."""
+    root = tmp_path / "c++ [fall]"
+    (root / "solutions").mkdir(parents=True)
+    (root / "notebooks").mkdir()
+    return Catalog.find(root)
+
+
+@pytest.fixture
+def lesson(catalog):
+    return scaffold(catalog, NAME)

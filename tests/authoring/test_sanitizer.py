@@ -1,0 +1,42 @@
+import pytest
+
+from cuda_clinic.authoring.regions import solution_of
+from cuda_clinic.authoring.replay import FINISHED
+from cuda_clinic.authoring.sanitizer import find_sanitizer, sanitizer_faults
+from cuda_clinic.authoring.source import Source
+from cuda_clinic.errors import MachineError
+
+
+def faults(folder, old="", new=""):
+    source = Source.read(folder)
+    solution = solution_of(source.answer("scaling-fix")).replace(old, new)
+    return "".join(sanitizer_faults("memcheck", source.lesson, "scaling-fix", solution, seed=0))
+
+
+@pytest.mark.parametrize(
+    ("output", "status", "clean"),
+    [
+        (f"{FINISHED}\n========= ERROR SUMMARY: 0 errors", 0, True),
+        (f"{FINISHED}\n========= RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)", 0, True),
+        (f"{FINISHED}\n========= RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)", 0, False),
+        (f"{FINISHED}\n========= ERROR SUMMARY: 3 errors", 1, False),
+        ("========= ERROR SUMMARY: 0 errors", 0, False),
+        (FINISHED, 0, False),
+    ],
+)
+def test_clean_needs_both_the_summary_and_a_finished_program(lesson, tmp_path, monkeypatch, output, status, clean):
+    script = tmp_path / "compute-sanitizer"
+    script.write_text(f"#!/bin/sh\necho '{output}'\nexit {status}\n")
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert faults(lesson) == ("" if clean else f"it is not clean (exit status {status}):\n{output}")
+
+
+@pytest.mark.gpu
+def test_the_real_sanitizer_passes_the_solution_and_sees_a_missing_guard(lesson):
+    try:
+        find_sanitizer()
+    except MachineError as error:
+        pytest.skip(str(error))
+    assert faults(lesson) == ""
+    assert "Invalid __global__" in faults(lesson, "if (i < n) ", "")

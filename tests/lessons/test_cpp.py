@@ -1,0 +1,40 @@
+"""The CUDA C++ form of each case. The programs check their own results, so the exit status tells all."""
+
+import subprocess
+
+import pytest
+
+from tests.lessons.support import CATALOG
+
+PROGRAMS = sorted(CATALOG.sources.glob("*/cpp/*.cu"))
+
+each_program = pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
+
+
+def nvcc(*arguments):
+    return subprocess.run(["nvcc", *map(str, arguments)], capture_output=True, text=True, check=False)
+
+
+@each_program
+def test_it_is_one_of_a_pair_and_uses_no_managed_memory(program):
+    assert {"broken.cu", "fixed.cu"} <= {path.name for path in program.parent.iterdir()}
+    text = program.read_text(encoding="utf-8")
+    assert "cudaMallocManaged" not in text
+    assert "__managed__" not in text
+
+
+@pytest.mark.nvcc
+@each_program
+def test_it_compiles(program, tmp_path):
+    result = nvcc("-c", program, "-o", tmp_path / "program.o")
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.nvcc
+@each_program
+def test_only_the_fixed_program_succeeds(program, tmp_path):
+    compiled = nvcc("-lineinfo", "-arch=native", program, "-o", tmp_path / "program")
+    assert compiled.returncode == 0, compiled.stderr
+    result = subprocess.run([tmp_path / "program"], capture_output=True, text=True, timeout=120, check=False)
+    assert (result.returncode != 0) == program.stem.startswith("broken"), result.stdout + result.stderr
