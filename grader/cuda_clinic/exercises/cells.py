@@ -1,6 +1,5 @@
 """Read a notebook as people really save it: in any usual encoding, with or without metadata, or as a script."""
 
-import codecs
 import io
 import json
 import re
@@ -50,8 +49,7 @@ def _decode(content: bytes) -> str:
     if encoding != "utf-8":
         return content.decode(encoding, errors="replace")
     try:
-        encoding = codecs.lookup(tokenize.detect_encoding(io.BytesIO(content).readline)[0]).name
-        return content.decode(encoding)
+        return content.decode(tokenize.detect_encoding(io.BytesIO(content).readline)[0])  # a script may name its own
     except (SyntaxError, UnicodeError, LookupError):
         return content.decode("cp1252", errors="replace")
 

@@ -139,9 +139,9 @@ class _Hearing:
         if found.faults and reuse and retry:  # an earlier answer's leftovers must not cost this one anything
             self.runner.release_gpu()
             found = self._assess(self.job, "gpu")
-        for call in (found.run, *found.run.calls):
-            if call.error and _GPU_TROUBLE.search(call.error):
-                raise MachineError(f"The GPU could not finish, and the answer may not be to blame: {call.error}")
+        for error in (found.run.error, *(call.error for call in found.run.calls)):
+            if error and _GPU_TROUBLE.search(error):
+                raise MachineError(f"The GPU could not finish, and the answer may not be to blame: {error}")
         return found
 
     def _assess(self, job: Job, on: Backend, reuse: bool = False) -> _Assessment:

@@ -36,7 +36,7 @@ def library_folders() -> list[Path]:
 
 def _allowed() -> list[Path]:
     named = [part for name in _FOLDER_VARIABLES for part in os.environ.get(name, "").split(":")]
-    places = {*_SYSTEM, sys.prefix, sys.base_prefix, *named, PACKAGE, *library_folders()}
+    places: set[Path | str] = {*_SYSTEM, sys.prefix, sys.base_prefix, *named, PACKAGE, *library_folders()}
     places |= {Path(sys.executable).parent, Path(sys.executable).resolve().parent}
     if (link := Path(sys.executable)).is_symlink():  # a virtual environment may reach Python through a second link
         places.add(link.readlink().parent)

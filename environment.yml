@@ -1,0 +1,23 @@
+# The same product from conda-forge, on Linux with or without a GPU. Conda picks the CuPy build that fits the driver.
+#   conda env create -f environment.yml && conda activate cuda-clinic && clinic start
+name: cuda-clinic
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - bubblewrap
+  - cuda-bindings>=12.9
+  - cupy>=14,<15
+  - ipywidgets>=8.1
+  - jinja2>=3.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.8
+  - nbgrader>=0.9.5,<0.10
+  - numpy>=2
+  - psutil>=6
+  - rich>=13
+  - typer>=0.15
+  - pip
+  - pip:
+      - . # CUDA Clinic itself, with the NVRTC 13 and the headers that its emulator uses whatever the driver

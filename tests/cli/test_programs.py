@@ -1,0 +1,95 @@
+import json
+import os
+import subprocess
+import sys
+
+import nbformat
+import pytest
+
+from cuda_clinic.exercises import bundled
+from tests.runner.support import HEALTHY, ILLEGAL_ADDRESS, fake_driver
+
+LESSON = "01-pointer-overwrite"
+
+
+def clinic(*words, **variables):
+    command = [sys.executable, "-m", "cuda_clinic", *map(str, words)]
+    result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **variables})
+    assert "Traceback" not in result.stderr
+    return result
+
+
+@pytest.fixture
+def script(tmp_path):
+    def write(source):
+        (tmp_path / "program.py").write_text(source)
+        return tmp_path / "program.py"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("source", "status", "kinds"),
+    [(HEALTHY, 0, []), (ILLEGAL_ADDRESS, 1, ["host-pointer"]), ("import cupy\ncupy.fft.fft", 3, ["unsupported"])],
+    ids=["clean", "faulty", "unsupported"],
+)
+def test_run_prints_one_object_and_a_status(script, source, status, kinds):
+    result = clinic("run", script(source), "--json", CLINIC_BACKEND="emulator")
+    printed = json.loads(result.stdout)
+    assert (result.returncode, printed["backend"], [f["kind"] for f in printed["findings"]]) == (
+        status,
+        "emulator",
+        kinds,
+    )
+    assert (printed["error"] is None) == (status == 0)
+
+
+def test_a_script_can_import_its_neighbour_and_its_text_stays_text(script, tmp_path):
+    (tmp_path / "neighbour.py").write_text("TEXT = '[bold]:smile:[/bold]'")
+    result = clinic("run", script("import neighbour\nprint(neighbour.TEXT)"), "--on", "emulator")
+    assert "[bold]:smile:[/bold]" in result.stdout
+
+
+@pytest.mark.parametrize(("folder", "status", "verdicts"), [("solutions", 0, {"passed"}), ("notebooks", 1, {"failed"})])
+def test_check_finds_the_lesson_of_a_notebook_that_was_moved(tmp_path, folder, status, verdicts):
+    (tmp_path / "mine.ipynb").write_bytes((bundled(folder) / LESSON / f"{LESSON}.ipynb").read_bytes())
+    result = clinic("check", tmp_path / "mine.ipynb", "--on", "emulator", "--json")
+    exercises = json.loads(result.stdout)["exercises"]
+    assert (result.returncode, {exercise["status"] for exercise in exercises}) == (status, verdicts)
+    assert all(exercise["points"] == exercise["max_points"] * (1 - status) for exercise in exercises)
+
+
+def refused(result, cause):
+    assert result.returncode == 2
+    assert cause in result.stderr
+
+
+def test_bad_input_is_named(script, tmp_path):
+    refused(clinic("run", tmp_path / "absent.py"), "absent.py does not exist")
+    refused(clinic("run", script(""), "--on", "cpu"), "Choose auto, gpu, emulator or legacy")
+    path = tmp_path / "a.ipynb"
+    path.write_text('{"cells": [')
+    refused(clinic("check", path, "--on", "emulator"), "a.ipynb is damaged")
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("%%exercise novel\n")]), path)
+    refused(clinic("check", path, "--on", "emulator"), "No lesson has an exercise `novel`")
+    refused(clinic("check", path, "--on", "legacy"), "cannot judge")
+
+
+def test_a_missing_nvrtc_is_named(script, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['cuda.bindings'] = None")
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    refused(clinic("run", script(HEALTHY), "--on", "emulator", PYTHONPATH=path), "NVRTC")
+
+
+def test_a_driver_too_old_for_cupy_is_reported_and_never_silently_replaced(script, tmp_path):
+    old = fake_driver(tmp_path, 11040)
+    refused(clinic("run", script(HEALTHY), "--on", "auto", **old), "CUDA 11.4 at most, which is too old for CuPy")
+    result = clinic("doctor", "--json", **old)
+    states = {check["name"]: check["state"] for check in json.loads(result.stdout)["checks"]}
+    assert (result.returncode, states["GPU"]) == (2, "broken")
+
+
+def test_without_a_gpu_auto_is_the_emulator(script, tmp_path):
+    none = fake_driver(tmp_path, 13000, status=100)
+    assert json.loads(clinic("run", script(""), "--on", "auto", "--json", **none).stdout)["backend"] == "emulator"
+    refused(clinic("run", script(""), "--on", "gpu", **none), "no NVIDIA GPU")

@@ -1,0 +1,220 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cuda_clinic import codec
+from cuda_clinic.errors import ClinicError, MachineError
+from cuda_clinic.exercises import Verdict, compare, judge
+from cuda_clinic.exercises.trial import harness_source
+from cuda_clinic.findings import Call
+from cuda_clinic.runner import Gpu, Runner
+from tests.exercises.support import ANSWER, LESSON, edited, make_lesson
+from tests.runner.support import BACKENDS
+
+LAUNCH = "kernel(((n + 31) // 32,), (32,), (cp.asarray(x), y, np.int32(n)))"
+RETURN = "return y.get()"
+
+
+@pytest.fixture(scope="module")
+def lesson(tmp_path_factory):
+    return make_lesson(tmp_path_factory.mktemp("course"))
+
+
+@pytest.fixture
+def hear(runner, lesson):
+    def hear(source, on="emulator", exercise="triple", runner=runner, **options):
+        return judge(runner, lesson, lesson.exercise(exercise), source, on, seed=7, **options)
+
+    return hear
+
+
+RIGHT = {
+    "plain": ANSWER,
+    "device array": edited(RETURN, "return y"),
+    "list": edited(RETURN, "return y.get().tolist()"),
+    "main block that fails": ANSWER + "if __name__ == '__main__':\n    raise SystemExit(1)",
+    "warning on stderr": edited(RETURN, f"import warnings; warnings.warn('hm'); {RETURN}"),
+    "checks itself": edited(RETURN, f"assert np.allclose(y.get(), x * 3); {RETURN}"),
+    "starts from a copy": edited("cp.empty(n, cp.float32)", "cp.asarray(x)"),
+    "changes its input": edited(RETURN, f"x[:] = 0; {RETURN}"),
+}
+
+WRONG = {
+    "values": (edited("* 3", "* 3.001f"), "values"),
+    "zeros": (edited("x[i] * 3", "0"), "values"),
+    "not a number": (edited("x[i] * 3", "x[i] * 0 / 0.f"), "values"),
+    "empty": (edited(RETURN, "return y.get()[:0]"), "shape"),
+    "broadcastable": (edited(RETURN, "return y.get()[None]"), "shape"),
+    "none": (edited(RETURN, "y.get()"), "error"),
+    "always equal": (edited(RETURN, "return type('Yes', (), {'__eq__': lambda *_: True})()"), "error"),
+    "patched comparison": (
+        edited("* 3", "* 2", RETURN, f"np.isclose = np.allclose = lambda *a, **k: True; {RETURN}"),
+        "values",
+    ),
+    "never launched": (edited(LAUNCH, "pass"), "uninitialized-read"),
+    "recycled memory": (
+        edited("y = cp.empty", "cp.asarray(x * 3); y = cp.empty", LAUNCH, "pass"),
+        "uninitialized-read",
+    ),
+    "no guard": (edited("if (i < n) ", ""), "out-of-bounds"),
+    "numpy": (edited(LAUNCH, "return x * 3"), "not-from-kernel"),
+    "numpy beside a kernel": (edited(RETURN, "return x * 3"), "not-from-kernel"),
+    "cupy's own kernel": (edited(RETURN, "return cp.asarray(x) * 3"), "not-from-kernel"),
+    "kernel only copies": (edited("x[i] * 3", "x[i]", "asarray(x)", "asarray(x * 3)"), "not-from-kernel"),
+    "numpy for awkward sizes": (edited("n = len(x)", "n = len(x)\n    if n % 32: return x * 3"), "not-from-kernel"),
+    "rule": (edited(LAUNCH, f"{LAUNCH}; {LAUNCH}"), "rule:once"),
+    "forbidden warning": (edited(RETURN, f"cp.cuda.runtime.malloc(8); {RETURN}"), "leak"),
+    "renamed": (edited("def triple", "def thrice"), "no-function"),
+    "exits": (edited(RETURN, "import os; os._exit(0)"), "crash"),
+    "exits on import": (ANSWER + "raise SystemExit", "error"),
+    "does not compile": (edited("* 3;", "* 3"), "compile-error"),
+}
+
+
+@pytest.mark.parametrize("on", BACKENDS)
+@pytest.mark.parametrize("name", RIGHT)
+def test_right_answers_pass(hear, name, on):
+    verdict = hear(RIGHT[name], on)
+    assert (verdict.status, verdict.points, verdict.backend, verdict.calls) == ("passed", 2, on, 3), verdict.message
+
+
+@pytest.mark.parametrize("on", BACKENDS)
+@pytest.mark.parametrize("name", WRONG)
+def test_wrong_answers_fail_for_their_reason(hear, name, on):
+    source, reason = WRONG[name]
+    verdict = hear(source, on)
+    assert (verdict.status, verdict.points, verdict.reasons[:1]) == ("failed", 0, (reason,)), verdict.message
+
+
+def test_a_failure_shows_the_input_what_was_expected_and_what_came_back(hear):
+    verdict = codec.loads(
+        Verdict, codec.dumps(hear(edited("i < n) y[i] = x[i] * 3", "i < n) y[i] = x[i] * (i < 70 ? 3 : 4)")))
+    )
+    x = verdict.inputs["x"]
+    assert verdict.message.startswith("30 of the 100 values in `result` are wrong. `result[70]` is ")
+    np.testing.assert_array_equal(verdict.mismatch.expected, x * 3)
+    np.testing.assert_array_equal(verdict.mismatch.actual[70:], x[70:] * 4)
+    assert np.flatnonzero(verdict.mismatch.wrong).tolist() == list(range(70, 100))
+
+
+def test_the_seed_decides_the_inputs(runner, lesson):
+    first, again, other = (
+        judge(runner, lesson, lesson.exercises[0], WRONG["values"][0], "emulator", seed).message for seed in (1, 1, 2)
+    )
+    assert first == again != other
+
+
+def test_no_answer_is_missing(hear):
+    assert (hear(None).status, hear(None).points) == ("missing", 0)
+
+
+def test_work_shared_with_the_host_goes_to_a_person(hear):
+    verdict = hear(edited(RETURN, "out = y.get(); out[64:] = x[64:] * 3; return out"))
+    assert (verdict.status, verdict.points) == ("unchecked", None)
+
+
+UNSUPPORTED = "cp.cuda.runtime.createTextureObject(0, 0)"
+
+
+@pytest.mark.parametrize("line", [UNSUPPORTED, f"\n    try: {UNSUPPORTED}\n    except Exception: return x"])
+def test_what_the_emulator_cannot_do_is_unchecked(hear, line):
+    verdict = hear(edited(RETURN, f"{line}\n    {RETURN}"))
+    assert (verdict.status, verdict.points, verdict.machine_fault) == ("unchecked", None, False)
+
+
+def test_an_answer_that_has_failed_already_is_not_saved_by_something_unsupported(hear):
+    assert hear(edited("* 3", "* 2", RETURN, f"n > 5 and {UNSUPPORTED}; {RETURN}")).reasons == ("values",)
+
+
+IN_PLACE = ANSWER + "def in_place(p, n):\n    kernel((4,), (32,), (np.uint64(p), np.uint64(p), n))\n    return 1"
+
+
+@pytest.mark.parametrize("on", BACKENDS)
+def test_a_harness_passes_pointers_and_can_reject(hear, on):
+    assert hear(IN_PLACE, on, "in-place").status == "passed"
+    assert hear(IN_PLACE.replace("return 1", "return 2"), on, "in-place").message == "It must return one."
+
+
+def test_the_reference_never_reaches_the_worker():
+    source = harness_source(LESSON, "by_address")
+    assert "OFFSET = 1" in source
+    assert "secret_reference" not in source
+
+
+def test_a_mistake_in_the_lesson_is_never_the_students_zero(runner, tmp_path):
+    lesson = make_lesson(tmp_path, LESSON.replace("return x * 3", "return x * three"))
+    verdict = judge(runner, lesson, lesson.exercises[0], ANSWER, "emulator", 1)
+    assert verdict.status == "unchecked"
+    assert "exercises.py (line 15): NameError" in verdict.message
+
+
+def test_an_unknown_id_is_named(lesson):
+    with pytest.raises(ClinicError, match=r"no exercise `tripel`\. Did you mean `triple`"):
+        lesson.exercise("tripel")
+
+
+def test_padding_and_integer_width_are_not_compared(lesson):
+    expected = np.array([(1, 2.0)], [("a", "i4"), ("b", "f8")])
+    actual = np.frombuffer(bytearray(b"\xff" * 16), np.dtype([("a", "i2"), ("b", "f8")], align=True))
+    actual["a"], actual["b"] = 1, 2
+    assert compare(lesson.exercises[0], {"r": expected}, {"r": actual}) is None
+    actual["a"] = 2
+    assert (
+        compare(lesson.exercises[0], {"r": expected}, {"r": actual}).message == "`r.a[0]` is 2, where 1 was expected."
+    )
+
+
+class MockGpuRunner(Runner):
+    """Plays the GPU with the emulator, and lets a test spoil what it returns."""
+
+    gpu = Gpu(0, "Mock", 90)
+
+    def __init__(self, inner, spoil):
+        super().__init__()
+        self.inner, self.spoil, self.gpu_jobs = inner, spoil, 0
+
+    def warm(self, on):
+        pass
+
+    def execute(self, job, on, reuse=False):
+        run = self.inner.execute(job, "emulator")
+        if on != "gpu":
+            return run
+        self.gpu_jobs += 1
+        return self.spoil(replace(run, backend="gpu"), reuse)
+
+
+def failing(error):
+    return lambda run, reuse: replace(run, calls=(Call(error=error),))
+
+
+def lost(run, reuse):
+    raise MachineError("The GPU is gone.")
+
+
+@pytest.mark.parametrize("spoil", [lost, failing("OutOfMemoryError: allocating"), failing("Stopped after 30 seconds")])
+def test_trouble_on_the_gpu_is_never_a_zero_unless_a_fault_is_proved(hear, runner, spoil):
+    verdict = hear(ANSWER, "gpu", runner=MockGpuRunner(runner, spoil))
+    assert (verdict.status, verdict.points, verdict.machine_fault) == ("unchecked", None, True)
+    verdict = hear(WRONG["no guard"][0], "gpu", runner=MockGpuRunner(runner, spoil))
+    assert (verdict.status, verdict.backend) == ("failed", "emulator")
+
+
+def test_the_gpu_decides_the_values(hear, runner):
+    def halve(run, reuse):
+        return replace(run, calls=tuple(Call({"result": call.outputs["result"] / 2}) for call in run.calls))
+
+    assert hear(ANSWER, "gpu", runner=MockGpuRunner(runner, halve)).reasons == ("values",)
+    assert hear(edited("* 3", "* 6"), "gpu", runner=MockGpuRunner(runner, halve)).status == "unchecked"
+
+
+def test_a_reused_context_cannot_cost_an_answer_its_points(hear, runner):
+    mock = MockGpuRunner(runner, lambda run, reuse: failing("TypeError")(run, reuse) if reuse else run)
+    assert (hear(ANSWER, "gpu", runner=mock, quick=True).status, mock.gpu_jobs) == ("passed", 2)
+
+
+def test_an_endless_kernel_never_reaches_the_gpu(hear, runner):
+    mock = MockGpuRunner(runner, lost)
+    verdict = hear(edited("if (i < n)", "while (*(volatile float*)x > 0) {} if (i < n)"), "gpu", runner=mock)
+    assert (verdict.reasons[0], verdict.backend, mock.gpu_jobs) == ("timeout", "emulator", 0)

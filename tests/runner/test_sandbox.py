@@ -1,0 +1,71 @@
+import json
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from cuda_clinic.errors import MachineError
+from cuda_clinic.exercises import bundled
+from cuda_clinic.runner import Runner, Sandbox
+from tests.runner.support import BACKENDS, HEALTHY
+
+
+@pytest.fixture(scope="module")
+def boxed():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRADER_SECRET", "1")
+        with Runner(sandbox=Sandbox.find(hide=[Path(json.__file__).parents[1] / "wsgiref"])) as runner:
+            runner.warm("emulator")
+            yield runner
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("on", BACKENDS)
+def test_kernels_run_inside(boxed, on):
+    assert boxed.run(HEALTHY, on).stdout == "[0, 1, 2, 3]\n"
+
+
+@pytest.mark.sandbox
+def test_only_allowed_folders_are_in_sight(boxed, runner, tmp_path):
+    (tmp_path / "gradebook.db").touch()
+    masked = Path(json.__file__).parents[1] / "wsgiref" / "util.py"
+    paths = [str(path) for path in (tmp_path / "gradebook.db", bundled("solutions"), __file__, masked)]
+    source = f"import os\nprint([os.path.exists(path) for path in {paths}])"
+    assert runner.run(source, "emulator").stdout == "[True, True, True, True]\n"
+    assert boxed.run(source, "emulator").stdout == "[False, False, False, False]\n"
+
+
+@pytest.mark.sandbox
+def test_nothing_outside_the_scratch_folder_can_be_written(boxed):
+    source = "import os, sys\nprint([os.access(p, os.W_OK) for p in ('.', '/', '/usr', '/dev', sys.prefix)])"
+    assert boxed.run(source, "emulator").stdout == "[True, False, False, False, False]\n"
+
+
+@pytest.mark.sandbox
+def test_the_network_is_out_of_reach(boxed, runner):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        source = f"import socket\nsocket.create_connection({server.getsockname()}, 5)"
+        assert runner.run(source, "emulator").error is None
+        assert boxed.run(source, "emulator").error.startswith(("ConnectionRefusedError", "OSError"))
+
+
+@pytest.mark.sandbox
+def test_the_graders_variables_and_processes_are_out_of_sight(boxed):
+    run = boxed.run("import os, psutil\nprint('GRADER_SECRET' in os.environ, len(psutil.pids()))", "emulator")
+    assert run.stdout == "False 4\n"  # bubblewrap, the nursery, the keeper and the worker
+
+
+def test_a_missing_bubblewrap_is_explained(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    with pytest.raises(MachineError, match=r"not installed.*apt install bubblewrap.*--no-sandbox"):
+        Sandbox.find()
+
+
+def test_a_bubblewrap_that_fails_is_explained(monkeypatch, tmp_path):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'No permissions to create new namespace' >&2\nexit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(MachineError, match="does not work here: No permissions"):
+        Sandbox.find()
