@@ -136,6 +136,8 @@ class _Collector:
             refused[MAX_PROBLEMS_PER_STUDENT:] = [(f"{more} more files", refused[-1][1])]
         self.done.problems += [Problem("refused", self.done.source, *each, student) for each in refused]
         notes = [latest.note, filed.doubt if outcome == "undecided" else ""]
+        if outcome == "older" and latest.goes_by_file_dates:
+            notes.append("by its files' dates it is older than what was collected; if it is not, use --replace")
         if len(attempts) > 1 and latest.platform == "canvas":
             notes.append(f"it is the latest of {len(attempts)} uploads; the others are in {ATTEMPTS_FOLDER}/{student}")
         label = _label(latest)

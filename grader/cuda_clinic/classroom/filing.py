@@ -70,8 +70,9 @@ class Filing:
         if exists and digest in (_content_digest(self.target), "" if self.forced else self.filed.digest):
             restamped = (later is not False or self._is_same_upload(attempt)) and self._keep(attempt, digest, submitted)
             return "updated" if restamped else "unchanged"
-        if later and exists and not self.forced and self._may_be_a_copy(attempt, digest):
-            later = None
+        if exists and not self.forced and digest in self.filed.earlier:
+            # It has lost before. A newer date may only mean that an old download was copied or unpacked.
+            later = None if later and attempt.goes_by_file_dates else bool(later)
         if not later:
             _write_stamp(self.draft, _format(attempt.timestamp))
             self._set_aside(self.draft)
@@ -88,9 +89,13 @@ class Filing:
 
     def _keep(self, attempt: Attempt, digest: str, submitted: datetime | None) -> bool:
         """The files stay. Says whether their time changed; a timestamp.txt written by hand stays unless it did."""
-        before = self.filed.stamp
+        before = self.filed
+        if before.digest and before.platform != attempt.platform and not submitted:
+            return False  # a mere copy, which knows less than the platform did
         self._record(attempt, digest, submitted)
-        if self.filed.stamp == before or read_time(self.filed.stamp) == self._current_time():
+        if before.platform == attempt.platform:
+            self.filed.order = max(before.order, attempt.order)
+        if self.filed.stamp == before.stamp or read_time(self.filed.stamp) == self._current_time():
             return False
         _write_stamp(self.target, self.filed.stamp)
         return True
@@ -119,10 +124,6 @@ class Filing:
     def _is_same_upload(self, attempt: Attempt) -> bool:
         """An earlier download of the same files may bring their time, but not a late mark that was since lifted."""
         return attempt.platform != "exchange" and not attempt.timestamp and attempt.late == self.filed.late
-
-    def _may_be_a_copy(self, attempt: Attempt, digest: str) -> bool:
-        """Copying or unpacking an old download gives its files new dates."""
-        return digest in self.filed.earlier and attempt.platform != "canvas" and not attempt.timestamp
 
     def _current_time(self) -> datetime | None:
         path = self.target / TIMESTAMP_FILE
@@ -184,7 +185,7 @@ def _content_digest(folder: Path) -> str:
 
 
 def _format(time: datetime | None) -> str:
-    """As nbgrader's exchange writes it, to the letter: it finds a student's feedback by this text."""
+    """As nbgrader's exchange writes it."""
     return time.strftime("%Y-%m-%d %H:%M:%S.%f UTC") if time else ""
 
 

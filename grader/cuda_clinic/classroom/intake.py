@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 from cuda_clinic import codec
-from cuda_clinic.classroom.course import Course, write_atomically
+from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.platforms import Platform
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.files import write_atomically
 
 FORMAT = 1
 

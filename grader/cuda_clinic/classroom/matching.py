@@ -1,7 +1,7 @@
 """Which student of the gradebook a submitter or a row of a table is. Where two readings are possible, none is taken."""
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -37,6 +37,7 @@ class Register:
     def add(self, student: str, person: Person) -> None:
         self.students.add(student)
         self._found["login", student.casefold()].add(student)
+        self._found["login", person.login.casefold()].add(student)
         self._found["email", person.email.casefold()].add(student)
         for platform in PLATFORMS_WITH_IDS:
             if key := person.id_on(platform):
@@ -150,7 +151,9 @@ def match_submitters(
             matches[attempt.key] = register.enrol(person), person
         except Unmatched as reason:
             reasons |= {rival.key: str(reason) for rival, _ in rivals}
-    return matches, reasons
+    shared = Counter(student for student, _ in matches.values())
+    reasons |= {key: f"it is one of several that fit {id}" for key, (id, _) in matches.items() if shared[id] > 1}
+    return {key: match for key, match in matches.items() if key not in reasons}, reasons
 
 
 def _login(attempt: Attempt) -> str:

@@ -40,6 +40,11 @@ class Attempt:
     late: bool = False  # the platform says so
     note: str = ""
 
+    @property
+    def goes_by_file_dates(self) -> bool:
+        """Whether its place among other attempts rests on dates that a copy or a wrong clock can change."""
+        return self.platform != "canvas" and self.timestamp is None
+
 
 @dataclass
 class Sorting:
@@ -180,8 +185,10 @@ def _other_owner(student: str, entry: Entry) -> str:
 
 def read_time(text: str) -> datetime | None:
     """A time as nbgrader writes it, in UTC."""
+    # Given "+0200" as a word of its own, nbgrader's parser takes it for 200 seconds.
+    text = re.sub(r" (?=[+-]\d\d(:?\d\d)?$)", "", text.strip())
     try:
-        return parse_utc(text.strip()) if re.match(r"\s*\d{4}-\d\d-\d\d", text) else None
+        return parse_utc(text) if re.match(r"\d{4}-\d\d-\d\d", text) else None
     except (ValueError, OverflowError):
         return None
 

@@ -1,7 +1,9 @@
 """Who is in a table. A roster is a plain list, Canvas's gradebook export or Moodle's grading worksheet."""
 
 import re
-from dataclasses import dataclass
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -27,8 +29,9 @@ TITLES = (*LOGIN, *CANVAS_ID, *MOODLE_ID, *NAME, *FIRST_NAME, *LAST_NAME, *EMAIL
 
 PARTICIPANT = re.compile(r"(\D{2,}?)\s*(\d+)")  # "Participant 7", "Teilnehmer/in7"
 FEWEST_WORKSHEET_COLUMNS = 6
-# English, as Moodle prints it. Dates such as 01/02/2027 are left out, because they have two readings.
-TIME_FORMATS = ("%A, %d %B %Y, %I:%M %p", "%A, %d %B %Y, %H:%M", "%A, %B %d, %Y, %I:%M %p")
+# Moodle's English, then what spreadsheets save. Dates such as 01/02/2027 are left out, because they have two readings.
+DATES = ("%A %d %B %Y", "%A %B %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%d.%m.%Y", "%Y/%m/%d")
+TIME_FORMATS = [f"{date} {time}" for date in DATES for time in ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")]
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def read_roster(path: Path, encoding: str | None = None) -> Roster:
         )
     _refuse_damaged_ids(path, members)
     names = (columns[part] for part in ("name", "first_name", "last_name"))
-    return Roster(table, kind, members, tuple(column for column in names if column is not None))
+    return Roster(table, kind, _without_shared_emails(members), tuple(column for column in names if column is not None))
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -105,11 +108,11 @@ def submission_time(person: Person, zone: ZoneInfo | None) -> datetime | None:
 
 
 def _parse_time(text: str) -> datetime | None:
-    for form in (None, *TIME_FORMATS):
-        try:
-            return datetime.strptime(text, form) if form else datetime.fromisoformat(re.sub(" ?UTC$", "Z", text))
-        except ValueError:
-            continue
+    with suppress(ValueError):
+        return datetime.fromisoformat(re.sub(" ?UTC$", "Z", text))
+    for form in TIME_FORMATS:
+        with suppress(ValueError):
+            return datetime.strptime(text.replace(",", ""), form)
     return None
 
 
@@ -129,18 +132,19 @@ def _columns(table: Table) -> tuple[Kind, dict[str, int | None]]:
     if (participants := _participant_column(table)) is not None:
         login = table.column("username", "ID number")
         return "moodle", columns | {"moodle_id": participants, "login": login}
-    named = table.column("Student") is not None or table.column("LastName") is not None
-    if named and table.column("ID") is not None and _has_canvas_columns(table):
+    if _is_canvas(table):
         login = table.column("SIS Login ID", "SIS User ID")
         return "canvas", columns | {"canvas_id": table.column("ID"), "login": login}
     return "plain", columns
 
 
-def _has_canvas_columns(table: Table) -> bool:
-    if table.column("SIS Login ID", "SIS User ID") is not None:
-        return True
-    numeric = all(row[table.column("ID")].isdecimal() for row in table.rows if row[table.column("ID")])
-    return numeric and table.column("Student") is not None
+def _is_canvas(table: Table) -> bool:
+    """Elsewhere `ID` may be a student number, which must not be taken for Canvas's."""
+    if table.column("ID") is None:
+        return False
+    has_sections = table.column("Student") is not None and table.column("Section") is not None
+    labelled = any(squash(row[0]) == "pointspossible" for row in table.rows)
+    return has_sections or labelled or table.column("SIS Login ID", "SIS User ID") is not None
 
 
 def _email_column(table: Table) -> int | None:
@@ -153,9 +157,8 @@ def _email_column(table: Table) -> int | None:
 
 def _participant_column(table: Table) -> int | None:
     """Moodle translates its headers, so its worksheet is known by what the cells hold."""
-    rows = [row for row in table.rows if sum(map(bool, row.cells)) > 1]
     for column in range(len(table.header.cells)):
-        matches = [PARTICIPANT.fullmatch(row[column]) for row in rows if row[column]]
+        matches = [PARTICIPANT.fullmatch(row[column]) for row in table.rows if re.search(r"\d$", row[column])]
         prefixes = {squash(match[1]) if match else None for match in matches}
         if prefixes == {"participant"}:
             return column
@@ -169,7 +172,7 @@ def moodle_grade(table: Table) -> int | None:
     """The worksheet's grade column: by its title, or as the one before the maximum, which all rows share."""
     if (titled := table.column(*MOODLE_GRADE)) is not None:
         return titled
-    rows = [row for row in table.rows if sum(map(bool, row.cells)) > 1]
+    rows = [row for row in table.rows if PARTICIPANT.fullmatch(row[0])]
     for column in reversed(range(2, len(table.header.cells))):
         values = {number(row[column]) for row in rows}
         if len(values) == 1 and values.pop() and all(number(row[column - 1] or "0") is not None for row in rows):
@@ -182,7 +185,7 @@ def _is_student(row: Row, kind: Kind, columns: dict[str, int | None]) -> bool:
         return bool(row[columns["canvas_id"]])  # not "Points Possible", nor the row of posting policies
     if kind == "moodle":
         return bool(PARTICIPANT.fullmatch(row[columns["moodle_id"]]))
-    return any(row[column] for part, column in columns.items() if part != "submitted")
+    return any(squash(row[column]) for part, column in columns.items() if part != "submitted")
 
 
 def _person(row: Row, columns: dict[str, int | None]) -> Person:
@@ -198,6 +201,13 @@ def _person(row: Row, columns: dict[str, int | None]) -> Person:
         parts[part] = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", parts[part])  # a spreadsheet took it for a number
     parts["canvas_id"] = re.sub(r"[ ,.'’\u202f](?=\d{3})", "", parts["canvas_id"]).lstrip("0")
     return Person(**parts)
+
+
+def _without_shared_emails(members: list[tuple[Row, Person]]) -> list[tuple[Row, Person]]:
+    """An address identifies its student, so a placeholder would make one student of several."""
+    uses = Counter(person.email.casefold() for person in {person for _, person in members})
+    personal = {email for email, count in uses.items() if count == 1 and "@" in email}
+    return [(row, each if each.email.casefold() in personal else replace(each, email="")) for row, each in members]
 
 
 def _refuse_damaged_ids(path: Path, members: list[tuple[Row, Person]]) -> None:

@@ -41,7 +41,8 @@ def squash(text: str) -> str:
 
 def number(text: str) -> float | None:
     """A number with a decimal point or comma. Scores are too small to have a thousands separator."""
-    return float(text.replace(",", ".")) if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)", text) else None
+    text = unicodedata.normalize("NFKC", text).replace(",", ".")
+    return float(text) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([Ee][-+]?\d\d?)?", text) else None
 
 
 def as_text(cell: str) -> str:
@@ -162,7 +163,7 @@ def _parse(text: str, separator: str, strict: bool) -> Iterator[Row]:
 
 def _tidy(cell: str) -> str:
     """Without what pasting and spreadsheets put around a value."""
-    cell = unicodedata.normalize("NFC", re.sub("[\u200b\ufeff\x1a]", "", cell).replace("\xa0", " ")).strip()
+    cell = " ".join(unicodedata.normalize("NFC", re.sub("[\x00-\x08\x0e-\x1b\u200b\ufeff]", "", cell)).split())
     kept_as_text = re.fullmatch(r"""="(.*)"|'([\d=+@-].*)""", cell)
     return kept_as_text[1] or kept_as_text[2] or "" if kept_as_text else cell
 
