@@ -108,7 +108,8 @@ class Instruction:
     """One instruction. The operands of `call` are always (Group of results, Symbol or Register, Group of arguments).
 
     `line` is in the user's source. It is 0 only in a function that has no line there at all (a header's or the math
-    library's, not inlined), where the line of the call stands in.
+    library's, not inlined), where the line of the call stands in. `own_line` is the line in this function's own
+    body, which for inlined code is that of the outermost call. It is 0 wherever the compiler gave none.
     """
 
     opcode: str
@@ -116,6 +117,7 @@ class Instruction:
     operands: tuple[Operand, ...]
     guard: Register | Negated | None = None
     line: int = 0
+    own_line: int = 0
 
     @property
     def name(self) -> str:

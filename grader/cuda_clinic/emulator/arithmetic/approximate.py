@@ -53,4 +53,5 @@ def _double(form: Form) -> Operation:
 
 
 def _high_word(x: np.ndarray) -> np.ndarray:
-    return (x.view(U64) & _HIGH_WORD).view(F64) * (abs(x) >= 2.0**-1022)
+    high = (x.view(U64) & _HIGH_WORD).view(F64)
+    return high * (abs(high) >= 2.0**-1022)

@@ -17,6 +17,7 @@ from cuda_clinic.emulator.arithmetic.formats import (
     rectify,
     sum_to_odd,
     two_sum,
+    unless_special,
 )
 from cuda_clinic.emulator.arithmetic.operation import (
     DTYPES,
@@ -92,29 +93,42 @@ def _float_to_integer(form: Form) -> _Unary:
 
 
 def _float_to_float(form: Form) -> _Unary:
+    """The special cases are the common ones, made quick, and those that the GPU does without making NaNs canonical."""
     widen, finish, whole = _widener(form), _finisher(form), _TO_WHOLE.get(form.choice(_TO_WHOLE))
-    if form.types == ("f32", "bf16") and not form.flags:
-        return lambda a: (a.astype(U32) << 16).view(F32)
-    if form.types == ("f32", "f32") and whole and "sat" not in form:
-        return lambda a: canonical(whole(flush(a) if "ftz" in form else a))
-    if form.types == ("f32", "f64") and "sat" not in form:  # The one narrowing that keeps a NaN's payload.
-        return lambda a: np.where(np.isnan(a), a.astype(F32), finish(a))
+    single = flush if "ftz" in form else _unchanged
+    match (*form.types, *(flag for flag in form.flags if flag != "ftz")):
+        case ("f64", "f32") if "ftz" in form:
+            return lambda a: canonical(flush(a)).astype(F64)
+        case ("f32", "f64", "rn"):
+            return unless_special(lambda a: a.astype(F32), finish)
+        case ("f32", "f32", _) if whole:
+            return lambda a: canonical(whole(single(a)))
+        case ("f32", "bf16") if not form.flags:
+            return lambda a: (a.astype(U32) << 16).view(F32)
+        case ("tf32", "f32", "rna"):
+            return lambda a: np.where(np.isnan(a), FORMATS["tf32"].truncate(a), finish(widen(a)))
     return (lambda a: finish(whole(widen(a)))) if whole else lambda a: finish(widen(a))
 
 
+def _unchanged(a: np.ndarray) -> np.ndarray:
+    return a
+
+
 def _widener(form: Form) -> _Unary:
-    """The source as doubles. Here `ftz` concerns single precision only."""
+    """The source as doubles. Here `ftz` concerns single precision only, and the GPU ignores it on the way to a half."""
     if form.type == "f64":
-        return lambda a: a
-    format, ftz = FORMATS[form.type], "ftz" in form and form.type == "f32"
+        return _unchanged
+    format, ftz = FORMATS[form.type], "ftz" in form and form.type == "f32" and form.types[0] != "f16"
     return lambda a: format.widen(a, ftz)
 
 
 def _finisher(form: Form) -> _Unary:
-    """Doubles to the result's type."""
+    """Doubles to the result's type. The GPU's double-precision unit quietens a NaN, but keeps its payload."""
     if form.types[0] == "f64":
-        return clamp_to_unit if "sat" in form else lambda x: x
+        return clamp_to_unit if "sat" in form else lambda x: x * 1
     format = FORMATS[form.types[0]]
+    if form.type == "f64":
+        return lambda x: format.truncate(_round(form, format, x).astype(F32))
     return lambda x: format.store(_round(form, format, x))
 
 

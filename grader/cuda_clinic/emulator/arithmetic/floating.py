@@ -21,6 +21,7 @@ from cuda_clinic.emulator.arithmetic.formats import (
     flush,
     rectify,
     sum_to_odd,
+    unless_special,
 )
 from cuda_clinic.emulator.arithmetic.operation import F32, F64, U64, Form, Operation, build, by_halves, provides
 
@@ -33,6 +34,8 @@ _NATIVE: dict[str, np.ufunc] = {
     "div": np.divide,
     "rcp": np.reciprocal,
     "sqrt": np.sqrt,
+    "min": np.minimum,
+    "max": np.maximum,
 }
 _DIRECTED: dict[str, Function] = {
     function.__name__: function
@@ -140,9 +143,8 @@ def _copy_sign(form: Form) -> Operation:
 @provides("min max", "f64")
 def _extreme(form: Form) -> Operation:
     """A NaN loses to a number unless the instruction says `NaN`, and -0 is less than +0."""
-    is_min = form.opcode == "min"
-    choose = (np.minimum if is_min else np.maximum) if "NaN" in form else (np.fmin if is_min else np.fmax)
-    merge = np.bitwise_or if is_min else np.bitwise_and
+    ignoring_nan, merge = (np.fmin, np.bitwise_or) if form.opcode == "min" else (np.fmax, np.bitwise_and)
+    choose = _NATIVE[form.opcode] if "NaN" in form else ignoring_nan
 
     def extreme(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         # Multiplying by one quietens a signalling NaN, which the C library's fmin would not let lose.
@@ -154,8 +156,11 @@ def _extreme(form: Form) -> Operation:
         magnitude = extreme(abs(a), abs(b))
         return np.where(np.signbit(a) != np.signbit(b), -magnitude, magnitude)
 
-    function = by_magnitude if "xorsign" in form else extreme
-    return form.uniform(2, function if form.type == "f64" else _unrounding(form, function))
+    if form.type == "f64":
+        return form.uniform(2, extreme)
+    if form.type == "f32" and "xorsign" not in form:
+        return form.uniform(2, unless_special(_NATIVE[form.opcode], _unrounding(form, extreme)))
+    return form.uniform(2, _unrounding(form, by_magnitude if "xorsign" in form else extreme))
 
 
 def _unrounding(form: Form, compute: Function) -> Function:

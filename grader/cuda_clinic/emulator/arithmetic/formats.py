@@ -53,10 +53,15 @@ class Format:
 
     def store(self, x: np.ndarray) -> np.ndarray:
         """Doubles that this format holds exactly, as it stores them. Every NaN becomes the hardware's one NaN."""
-        single = canonical(x.astype(F32))
-        if self.name == "f16":
-            return single.astype(DTYPES["f16"])
-        return (single.view(U32) >> 16).astype(U16) if self.name == "bf16" else single.view(DTYPES[self.name])
+        return self.truncate(canonical(x.astype(F32)))
+
+    def truncate(self, single: np.ndarray) -> np.ndarray:
+        """Singles that this format holds exactly, or NaNs, which keep their sign and the top of their payload."""
+        if self.name == "bf16":
+            return (single.view(U32) >> 16).astype(U16)
+        if self.name == "tf32":
+            return single.view(U32) >> 13 << 13
+        return single.astype(DTYPES[self.name], copy=False)
 
 
 FORMATS = {
@@ -80,6 +85,16 @@ def flush(x: np.ndarray) -> np.ndarray:
     """Subnormal singles become zeros of the same sign."""
     small = np.abs(x) < SMALLEST_NORMAL
     return x * ~small if np.count_nonzero(small) else x
+
+
+def unless_special(quick: Callable[..., np.ndarray], general: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """Use `quick`, which gives singles, unless one of them is a NaN or so small that flushing or its sign matters."""
+
+    def apply(*sources: np.ndarray) -> np.ndarray:
+        result = quick(*sources)
+        return result if np.count_nonzero(np.abs(result) > SMALLEST_NORMAL) == result.size else general(*sources)
+
+    return apply
 
 
 def clamp_to_unit(x: np.ndarray) -> np.ndarray:

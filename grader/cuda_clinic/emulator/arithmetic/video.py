@@ -47,7 +47,9 @@ def _elementwise(form: Form) -> Operation:
 
 
 @provides("vadd vsub vabsdiff vmin vmax", "s32 u32", "sat", type_count=3)
-def _whole_word(form: Form) -> Operation:
+def _whole_word(form: Form) -> Operation | None:
+    if "sat" in form and len(set(form.types)) > 1:  # The hardware does not clamp these as the PTX manual says.
+        return None
     result, *sources = (DTYPES[name] for name in form.types)
 
     def apply(a: np.ndarray, b: np.ndarray) -> np.ndarray:

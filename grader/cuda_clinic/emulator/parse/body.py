@@ -133,7 +133,7 @@ class BodyReader:
         operands = self._tokens.until(";", self._operand)
         if opcode == "call":
             operands = self._call_operands(operands)
-        self._function.body.append(ptx.Instruction(opcode, tuple(modifiers), operands, guard, self._lines.current))
+        self._function.body.append(ptx.Instruction(opcode, tuple(modifiers), operands, guard, *self._lines.current))
 
     def _call_operands(self, operands: tuple[ptx.Operand, ...]) -> tuple[ptx.Operand, ...]:
         nothing = ptx.Group(())

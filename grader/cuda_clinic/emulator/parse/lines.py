@@ -7,17 +7,20 @@ _Place = tuple[int, int, int]  # File, line and column.
 
 
 class Lines:
-    """Follows the `.loc` directives of one function. `current` is the user's line, or 0 while it is unknown."""
+    """Follows the `.loc` directives of one function.
+
+    `current` holds the user's innermost and outermost line in the chain of inlined calls, each 0 while unknown.
+    """
 
     def __init__(self, user_file: int) -> None:
         self._user_file = user_file
-        self._resolved: dict[_Place, int] = {}
-        self.current = 0
+        self._resolved: dict[_Place, tuple[int, int]] = {}
+        self.current = (0, 0)
         self.first = 0
 
     def read_loc(self, tokens: Tokens) -> None:
         place = _read_place(tokens)
-        line = self._own_line(place)
+        line = outermost = self._user_line(place)
         if tokens.accept(","):
             tokens.expect("function_name")
             tokens.name()
@@ -26,8 +29,9 @@ class Lines:
             tokens.expect("inlined_at")
             # The compiler states each link of an inlining chain before the next, so the latest entry is the right one.
             caller = _read_place(tokens)
-            line = line or self._own_line(caller) or self._resolved.get(caller, 0)
-        self._resolved[place] = self.current = line
+            caller_line, outermost = self._resolved.get(caller, (self._user_line(caller),) * 2)
+            line = line or caller_line
+        self._resolved[place] = self.current = line, outermost
         self.first = self.first or line
 
     def fill_gaps(self, function: Function) -> None:
@@ -36,7 +40,7 @@ class Lines:
         for instruction in function.body:
             instruction.line = line = instruction.line or line
 
-    def _own_line(self, place: _Place) -> int:
+    def _user_line(self, place: _Place) -> int:
         return place[1] if place[0] == self._user_file else 0
 
 
