@@ -2,17 +2,17 @@
 
 import csv
 import json
-import subprocess
-import sys
 from datetime import timedelta
 
 import pytest
+from typer.testing import CliRunner
 
 from cuda_clinic.classroom import sources
 from cuda_clinic.classroom.collect import collect
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.export import export
 from cuda_clinic.classroom.report import write_report
+from cuda_clinic.cli.exchange import app
 from cuda_clinic.errors import ClinicError
 from tests.classroom.downloads import DUE, download, folder, mark, plant, set_due, table
 from tests.classroom.planted import FILE, NAME, WRITTEN
@@ -199,15 +199,15 @@ def test_the_report_of_an_empty_class(course):
 
 def test_the_commands(course):
     def clinic(*arguments):
-        command = [sys.executable, "-m", "cuda_clinic", *map(str, arguments), "--course", course.root]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
+        return CliRunner().invoke(app, [*map(str, arguments), "--course", str(course.root)], catch_exceptions=False)
 
     done = clinic("collect", NAME, download(course, {"poeal_1_9_w.ipynb": "a", "poeal_2_9_w.ipynb": "b"}), "--json")
     assert [each["student"] for each in json.loads(done.stdout)["students"]] == ["poeal-1", "poeal-2"]
     plant(course, "poeal-1")
     original = table(course, CANVAS.format("", "")).table.path
     assert "left blank: poeal-2. It is not graded" in clinic("export", NAME, "--into", original).stderr
-    assert clinic("export", NAME, "--output", original).returncode == 2
+    with pytest.raises(ClinicError, match="not an earlier export"):
+        clinic("export", NAME, "--output", original)
     assert original.read_bytes().decode() == CANVAS.format("", "")
     assert original.with_name("table-filled.csv").read_bytes().decode() == CANVAS.format(5, "")
     assert json.loads(clinic("report", NAME, "--json").stdout)["output"] == str(course.root / f"{NAME}-report.html")

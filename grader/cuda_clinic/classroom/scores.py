@@ -62,6 +62,7 @@ class Scoresheet:
         row = gradebook.find_assignment(assignment)
         (notebook,) = row.notebooks
         self._assignment_id, self._notebook_id = row.id, notebook.id
+        self._has_due_date = row.duedate is not None
         self._cells = {cell.id: cell.name for cell in notebook.grade_cells + notebook.task_cells}
         checks = {check_id(exercise.id) for exercise in self.lesson.exercises}
         self._automatic = [name for name in self._cells.values() if name in checks]
@@ -95,7 +96,6 @@ class Scoresheet:
         return result, ""
 
     def _marks(self, student: str) -> _Marks | None:
-        _, penalty = self._ledger.refresh_penalty(student)
         found = (
             self._db.query(SubmittedAssignment, SubmittedNotebook)
             .filter(SubmittedAssignment.assignment_id == self._assignment_id, SubmittedAssignment.student_id == student)
@@ -109,8 +109,9 @@ class Scoresheet:
         columns = (Grade.cell_id, Grade.auto_score, Grade.manual_score, Grade.needs_manual_grade, Grade.score)
         rows = self._db.query(*columns).filter(Grade.cell_id.in_(self._cells), Grade.notebook_id == notebook.id)
         grades = {self._cells[row.cell_id]: row for row in rows}
-        late = submission.assignment.duedate is not None and submission.total_seconds_late > 0
-        return _Marks(grades, bool(notebook.flagged), late, penalty) if len(grades) == len(self._cells) else None
+        flagged, late = bool(notebook.flagged), self._has_due_date and submission.total_seconds_late > 0
+        penalty = self._ledger.refresh_penalty(student)[1] if late or notebook.late_submission_penalty else 0
+        return _Marks(grades, flagged, late, penalty) if len(grades) == len(self._cells) else None
 
     def _objection(self, result: Result, marks: _Marks | None, doubt: str) -> str:
         """Why the gradebook's total is not to be given out yet; empty when it is."""
@@ -121,7 +122,8 @@ class Scoresheet:
             if doubt:
                 return doubt
             if not result.verdicts or not marks.by_hand(unchecked):
-                return " ".join([*result.flags, "Mark it in the formgrader."])
+                worth_a_retry = any(verdict.machine_fault for verdict in result.verdicts)
+                return " ".join([*result.flags, "Grade it again." if worth_a_retry else "Mark it in the formgrader."])
             marking_settled_it = unchecked and len(result.flags) == len(unchecked)
             if marks.flagged and not marking_settled_it:
                 return " ".join([*result.flags, "It is flagged: look at it, then clear the flag in the formgrader."])
