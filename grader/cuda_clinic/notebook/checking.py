@@ -1,6 +1,8 @@
 """`check`, the test cell. nbgrader gives full marks to any test cell that does not raise, so only a pass returns."""
 
+import io
 import secrets
+from contextlib import redirect_stderr
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Exercise, LessonFolder, Verdict, judge
@@ -25,6 +27,12 @@ class AnswerUnchecked(ClinicError):
 
 def check(exercise_id: str) -> None:
     """Judge the answer that its `%%exercise` cell last ran, on fresh random inputs. Raises unless it passes."""
+    # nbgrader scores any text on stderr as zero, even a NumPy warning from the lesson's own reference.
+    with redirect_stderr(io.StringIO()):
+        _check(exercise_id)
+
+
+def _check(exercise_id: str) -> None:
     lesson = kernel.lesson()
     exercise = lesson.exercise(exercise_id)
     source = kernel.answers.get(exercise.id)

@@ -31,7 +31,7 @@ def _count(name: str, value: int, largest: int) -> int:
 
 def _sliders(size: int, block: int, grid: int) -> ipywidgets.Widget:
     def slider(description: str, value: int, largest: int) -> ipywidgets.IntSlider:
-        style, layout = {"description_width": "150px"}, ipywidgets.Layout(width="560px", max_width="95%")
+        style, layout = {"description_width": "175px"}, ipywidgets.Layout(width="600px", max_width="95%")
         return ipywidgets.IntSlider(value, min=1, max=largest, description=description, style=style, layout=layout)
 
     enough_blocks = -(-size // block)

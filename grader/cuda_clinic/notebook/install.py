@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuda_clinic.errors import ClinicError
-from cuda_clinic.notebook.workfolder import DamagedRecord, WorkFolder, read_record, write_atomically, write_record
+from cuda_clinic.files import write_atomically
+from cuda_clinic.notebook.workfolder import DamagedRecord, WorkFolder, read_record, write_record
 
 VERSION = 1
 

@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import quote
 
-from cuda_clinic.notebook.workfolder import WorkFolder, write_atomically
+from jupyterlab_server.workspaces_handler import WorkspacesManager
+
+from cuda_clinic.files import write_atomically
+from cuda_clinic.notebook.workfolder import START_PAGE, WorkFolder
 
 # Defaults only: whatever the student sets in JupyterLab wins.
 LAB_DEFAULTS = {
@@ -23,8 +26,8 @@ def open_lab(work: WorkFolder, notebook: Path, arguments: list[str]) -> NoReturn
     environment = dict(os.environ)
     for name in ("JUPYTER_PATH", "JUPYTER_CONFIG_PATH"):
         environment[name] = os.pathsep.join(filter(None, [str(config), os.environ.get(name)]))
-    # The file browser stays at the top of the folder, where the start page is.
-    url = f"/lab/tree/{quote(notebook.relative_to(work.path).as_posix())}?file-browser-path=/"
+    environment["JUPYTERLAB_WORKSPACES_DIR"] = str(_open_start_page_too(config))
+    url = f"/lab/tree/{quote(notebook.relative_to(work.path).as_posix())}"
     settings = {"ServerApp.root_dir": str(work.path), "LabApp.default_url": url}
     if os.geteuid() == 0:
         settings["ServerApp.allow_root"] = "True"
@@ -51,6 +54,23 @@ def _configure(work: WorkFolder) -> Path:
         kernel["env"] = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))}
     config = work.state / "jupyter"
     with work.locked():
-        write_atomically(config / "kernels/python3/kernel.json", json.dumps(kernel).encode())
-        write_atomically(config / "labconfig/default_setting_overrides.json", json.dumps(LAB_DEFAULTS).encode())
+        write_atomically(config / "kernels/python3/kernel.json", json.dumps(kernel))
+        write_atomically(config / "labconfig/default_setting_overrides.json", json.dumps(LAB_DEFAULTS))
     return config
+
+
+def _open_start_page_too(config: Path) -> Path:
+    """A folder for JupyterLab's memory of its open tabs, in which the start page is one to begin with."""
+    folder = config / "workspaces"
+    if not folder.exists():
+        tab = f"markdownviewer-widget:{START_PAGE}"
+        state = {
+            tab: {"data": {"path": START_PAGE, "factory": "Markdown Preview"}},
+            "layout-restorer:data": {
+                "main": {"dock": {"type": "tab-area", "currentIndex": 0, "widgets": [tab]}},
+                "left": {"collapsed": False, "visible": True, "current": "filebrowser"},
+                "relativeSizes": [0.2, 0.8, 0],
+            },
+        }
+        WorkspacesManager(str(folder)).save("default", json.dumps({"data": state, "metadata": {"id": "default"}}))
+    return folder

@@ -28,7 +28,7 @@ def register(shell: Any) -> None:
         shell.input_transformers_cleanup.insert(0, cells.pass_whole_cell)
     try:
         backend = choose_backend(None)
-        kernel.runner().warm(backend, context=False)  # an open notebook alone should hold no GPU memory
+        kernel.runner().warm(backend)
     except ClinicError as error:
         show(notice(str(error)))
         return

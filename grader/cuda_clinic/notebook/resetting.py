@@ -8,9 +8,10 @@ from nbformat.sign import NotebookNotary
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder
+from cuda_clinic.files import write_atomically
 from cuda_clinic.notebook.cells import exercise_words
 from cuda_clinic.notebook.starters import starter_of
-from cuda_clinic.notebook.workfolder import WorkFolder, write_atomically
+from cuda_clinic.notebook.workfolder import WorkFolder
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import re
 from urllib.parse import quote
 
 from cuda_clinic.exercises import LessonFolder
+from cuda_clinic.files import write_atomically
 from cuda_clinic.notebook import records
 from cuda_clinic.notebook.syllabus import LEGEND, Syllabus
-from cuda_clinic.notebook.workfolder import START_PAGE, WorkFolder, write_atomically
+from cuda_clinic.notebook.workfolder import START_PAGE, WorkFolder
 
 SIGNATURE = "<!-- CUDA Clinic rewrites this page whenever your progress changes. Keep your notes in another file. -->"
 # JupyterLab does not notice that an open file has changed, but lets a page offer the command that reloads it.

@@ -12,6 +12,7 @@ from typing import Any
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, load_lesson
+from cuda_clinic.files import write_atomically
 
 DEFAULT_NAME = "work"
 STATE = ".clinic"
@@ -84,20 +85,6 @@ class WorkFolder:
         return path
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, whenever the writer is stopped."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with open(draft, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def read_record(path: Path, version: int) -> dict[str, Any]:
     """The entries of a versioned JSON file; none when the file does not exist."""
     try:
@@ -116,4 +103,4 @@ def read_record(path: Path, version: int) -> dict[str, Any]:
 
 
 def write_record(path: Path, version: int, entries: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps({"version": version, "entries": entries}, indent=1, sort_keys=True).encode())
+    write_atomically(path, json.dumps({"version": version, "entries": entries}, indent=1, sort_keys=True))

@@ -1,0 +1,115 @@
+"""Drives real JupyterLab, started by `clinic start`, in Chromium."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.notebook.support import PATIENCE
+
+
+@contextmanager
+def clinic_start(folder):
+    """The address that `clinic start` prints. Its work folder is `folder/work`."""
+    log = folder / "lab.log"
+    private = {name: str(folder / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")}
+    command = [sys.executable, "-m", "cuda_clinic", "start", "--no-browser", "--ip", "127.0.0.1", "--port", "0"]
+    # The test asks JupyterLab itself to scroll to a cell, and whether its kernel is ready.
+    command.append("--LabApp.expose_app_in_browser=True")
+    with log.open("w") as file:
+        server = subprocess.Popen(
+            command, cwd=folder, env={**os.environ, **private}, stdin=subprocess.DEVNULL, stdout=file, stderr=file
+        )
+    try:
+        deadline = time.monotonic() + PATIENCE
+        while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d*/\S*token=\w+", log.read_text())):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield address[0]
+    finally:
+        server.terminate()
+        try:
+            server.wait(PATIENCE)
+        finally:
+            server.kill()
+
+
+@contextmanager
+def open_lab(address, width=1280, height=1100, scale=1):
+    with sync_playwright() as playwright:
+        program = shutil.which("chromium") or shutil.which("chromium-browser")
+        browser = playwright.chromium.launch(executable_path=program, timeout=PATIENCE * 1000)
+        page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        page.set_default_timeout(PATIENCE * 1000)
+        expect.set_options(timeout=PATIENCE * 1000)
+        page.goto(address)
+        yield Lab(page)
+        browser.close()
+
+
+class Lab:
+    """What a student does with JupyterLab."""
+
+    def __init__(self, page):
+        self.page = page
+
+    def command(self, name, **arguments):
+        self.page.evaluate("async ([n, a]) => { await jupyterapp.commands.execute(n, a) }", [name, arguments])
+
+    def wait_for_notebook(self, name):
+        """Until that notebook is in front and its kernel is idle."""
+        self.page.wait_for_function(
+            """name => {
+                const panel = window.jupyterapp?.shell.currentWidget;
+                return panel?.context?.path.includes(name) && panel.sessionContext?.session?.kernel?.status == "idle";
+            }""",
+            arg=name,
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def cell(self, text):
+        """Select the first code cell that holds `text`. JupyterLab draws only the cells that are near the screen."""
+        panel, index = self.page.evaluate(
+            """async text => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                const index = notebook.widgets.findIndex(
+                    cell => cell.model.type == "code" && cell.model.sharedModel.getSource().includes(text));
+                if (index < 0) throw new Error(`No cell holds ${text}`);
+                notebook.activeCellIndex = index;
+                await notebook.scrollToItem(index, "start");
+                return [notebook.parent.id, index];
+            }""",
+            text,
+        )
+        return self.page.locator(f'[id="{panel}"] .jp-Cell[data-windowed-list-index="{index}"]')
+
+    def run(self, text):
+        """Run that cell with Ctrl+Enter, and return its output area once the kernel has finished."""
+        cell = self.cell(text)
+        prompt = cell.locator(".jp-InputArea-prompt")
+        before = prompt.text_content()
+        cell.locator(".cm-content").focus()
+        self.page.keyboard.press("Control+Enter")
+        expect(prompt).to_have_text(re.compile(rf"^(?!{re.escape(before)})\[\d+\]:"))
+        return cell.locator(".jp-OutputArea")
+
+    def retype_line(self, text, old, new):
+        """In the cell that holds `text`, type `new` over the line that holds `old`."""
+        cell = self.cell(text)
+        cell.locator(".cm-line", has_text=old).click()
+        self.page.keyboard.press("End")
+        self.page.keyboard.press("Shift+Home")
+        self.page.keyboard.type(new)
+        expect(cell.locator(".cm-line", has_text=new)).to_have_count(1)
+
+    def switch_to(self, tab):
+        self.page.locator("#jp-main-dock-panel .lm-TabBar-tab", has_text=tab).click()
+
+    def open_start_page(self):
+        self.switch_to("Start.md")
+        return self.page.locator(".jp-MarkdownViewer")

@@ -1,0 +1,28 @@
+"""Remakes the README's picture from a real run in JupyterLab: `python -m tests.notebook.screenshot`."""
+
+import tempfile
+from pathlib import Path
+
+from tests.notebook.lab_driver import clinic_start, open_lab
+
+PICTURE = Path(__file__).parents[2] / "docs/images/pointer-map.png"
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        clinic_start(Path(folder)) as address,
+        open_lab(address, width=1240, height=2200, scale=2) as lab,
+    ):
+        lab.wait_for_notebook("00-first-kernel")
+        lab.command("docmanager:open", path="01-pointer-overwrite/01-pointer-overwrite.ipynb")
+        lab.wait_for_notebook("01-pointer-overwrite")
+        lab.run("%load_ext")
+        widget = lab.run("%%cuda forum-program").locator(".clinic-live")
+        widget.locator(".clinic-picture img").wait_for()
+        widget.screenshot(path=PICTURE)
+    print(f"Wrote {PICTURE}")
+
+
+if __name__ == "__main__":
+    main()
