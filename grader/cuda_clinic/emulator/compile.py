@@ -18,9 +18,16 @@ DEFAULT_ARCHITECTURE = 90
 # One marker file for each group of headers. The wheels and the toolkits put the groups in different folders.
 _HEADER_MARKERS = ("cuda_fp16.h", "cuda/std/type_traits", "crt/host_defines.h")
 _DIAGNOSTIC = re.compile(
-    r"^(?:(?P<file>.+?)\((?P<line>\d+)\)|[\w -]+?) ?: (?:catastrophic |fatal )?error(?: #[\w-]+)? ?: (?P<message>.*)$",
+    r"^(?:(?P<file>.+?)\((?P<line>\d+)\)|\w+)"
+    r"[ :]+(?:catastrophic error|error|fatal)(?: #[\w-]+)? *: (?P<message>.*)$",
     re.MULTILINE,
 )
+# A machine with CuPy and the whole toolkit has these, so their absence is not the program's fault.
+_FOREIGN_HEADER = re.compile(r'cannot open source file "((?:cupy/|crt/|curand|cublas|cufft|cusparse)[^"]*)"')
+_EXTERN_FUNCTION = re.compile(r"^\.extern \.func\s*(?:\([^)]*\))?\s*([\w$]+)", re.MULTILINE)
+_BUILT_IN_FUNCTIONS = frozenset({"vprintf", "malloc", "free", "__assertfail"})
+_SHARED_ARRAY = re.compile(r"\.shared \.align \d+ \.b8 [\w$]+\[(\d+)\]")
+_CONSTANT_ARRAY = re.compile(r"\.const \.align \d+ \.b8 [\w$]+\[(\d+)\]")
 _INSTANTIATED_AT = re.compile(rf"at line (\d+) of (?:\S*/)?{re.escape(SOURCE_NAME)}")
 
 
@@ -33,13 +40,18 @@ class Diagnostic:
 
 
 class CompileError(Exception):
-    """NVRTC refused the source or the options. `status` is its name for why, such as NVRTC_ERROR_COMPILATION."""
+    """NVRTC refused the source or the options. `status` is its name for why, such as NVRTC_ERROR_COMPILATION.
+
+    `unavailable_header` is set when the source may be right, and needs a header that the emulator does not come with.
+    """
 
     def __init__(self, log: str, status: str) -> None:
         super().__init__(log or status)
         self.log = log
         self.status = status
         self.diagnostics = _diagnostics(log) or (Diagnostic(0, log.strip() or status),)
+        foreign = _FOREIGN_HEADER.search(log)
+        self.unavailable_header = foreign[1] if foreign else None
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,11 @@ def compile_cuda(
 ) -> Compiled:
     """Compile as CuPy would, but to PTX with line information. Equal requests in one process compile once."""
     flags = _flags(tuple(options), architecture or DEFAULT_ARCHITECTURE, debug)
-    return _compile(source, flags, tuple(name_expressions))
+    names = tuple(name_expressions)
+    compiled = _compile(source, flags, names)
+    if _assembler_may_refuse(compiled.ptx):
+        _compile(source, tuple(flag.replace("-arch=compute_", "-arch=sm_") for flag in flags), names)
+    return compiled
 
 
 def warm() -> None:
@@ -115,6 +131,12 @@ def _flags(options: tuple[str, ...], architecture: int, debug: bool) -> tuple[st
     if not {"-G", "--device-debug"} & set(options):
         flags.append("-G" if debug else "-lineinfo")
     return tuple(flags)
+
+
+def _assembler_may_refuse(ptx: str) -> bool:
+    """CuPy goes on to machine code, where some errors first show. That is slow, so it is tried only on suspicion."""
+    shared, constant = (sum(map(int, array.findall(ptx))) for array in (_SHARED_ARRAY, _CONSTANT_ARRAY))
+    return max(shared, constant) >= 48 * 1024 or not _BUILT_IN_FUNCTIONS.issuperset(_EXTERN_FUNCTION.findall(ptx))
 
 
 @functools.lru_cache(maxsize=256)

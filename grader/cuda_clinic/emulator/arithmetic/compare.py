@@ -30,9 +30,16 @@ ORDERED: dict[str, _Test] = {
     "gt": np.greater,
     "ge": np.greater_equal,
 }
-_INTEGER_TESTS = ORDERED | {"lo": np.less, "ls": np.less_equal, "hi": np.greater, "hs": np.greater_equal}
+_INTEGER_TESTS: dict[str, _Test] = {
+    **ORDERED,
+    "lo": np.less,
+    "ls": np.less_equal,
+    "hi": np.greater,
+    "hs": np.greater_equal,
+}
 # With a NaN on either side, the tests that end in `u` hold and the others do not.
-_FLOAT_TESTS = ORDERED | {
+_FLOAT_TESTS: dict[str, _Test] = {
+    **ORDERED,
     "ne": lambda a, b: (a < b) | (a > b),
     "equ": lambda a, b: ~((a < b) | (a > b)),
     "neu": np.not_equal,

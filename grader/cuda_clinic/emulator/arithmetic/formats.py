@@ -40,7 +40,7 @@ class Format:
         rounded = np.ldexp(ROUNDINGS[mode](np.ldexp(x, -quantum)), quantum)
         overflows = (abs(rounded) > self.largest) & np.isfinite(x)
         if np.count_nonzero(overflows):
-            towards_zero = {"rz": True, "rm": x > 0, "rp": x < 0}.get(mode, False)
+            towards_zero = x > 0 if mode == "rm" else x < 0 if mode == "rp" else mode == "rz"
             rounded = np.where(overflows, np.copysign(np.where(towards_zero, self.largest, np.inf), x), rounded)
         return self.flush(rounded) if ftz else rounded
 

@@ -85,14 +85,14 @@ class _Flow:
             addition = self.body[use.index]
             if not (_is_unrounded(addition, "add", "sub") and _same_kind(product, addition)):
                 return []
-            if self.blocks[use.index] != self.blocks[start] or use.index <= start:
+            if self.blocks[use.index] != self.blocks[start]:
                 return []
             if any(start <= index < use.index for index in self.writes[product.operands[2]]):
                 return []
         return uses if len({use.index for use in uses}) == len(uses) else []
 
     def _final_uses(self, index: int, product: ptx.Instruction) -> Iterator[_Use]:
-        """Follows copies and negations. A register with several writers yields its own writer, which is no addition."""
+        """Follows copies and negations. A value that cannot be followed yields its writer, which is no addition."""
         result = self.body[index].operands[0]
         if len(self.writes[result]) != 1 or self.body[index].guard:
             yield _Use(index, 0)
@@ -100,7 +100,9 @@ class _Flow:
         for use in self.reads[result]:
             user = self.body[use.index]
             is_copy = user.opcode == "mov" and user.operands[1] == result
-            if use.index > index and (is_copy or (user.opcode == "neg" and _same_kind(product, user))):
+            if use.index <= index:
+                yield _Use(index, 0)
+            elif is_copy or (user.opcode == "neg" and _same_kind(product, user)):
                 yield from self._final_uses(use.index, product)
             else:
                 yield use
