@@ -1,0 +1,92 @@
+"""The state behind the stand-in: one device, its sticky error, and what has been found so far."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from cuda_clinic.emulator.compile import DEFAULT_ARCHITECTURE
+from cuda_clinic.emulator.device import Device
+from cuda_clinic.emulator.limits import Unsupported
+from cuda_clinic.emulator.memory import Allocation, Origin, Space
+from cuda_clinic.findings import Finding, Kind, Severity
+from cuda_clinic.standin.errors import STATUS, CUDADriverError, CUDARuntimeError
+from cuda_clinic.standin.names import ProgramNames
+from cuda_clinic.standin.program import Program
+from cuda_clinic.standin.readback import Readback
+from cuda_clinic.standin.recorder import Recorder
+from cuda_clinic.standin.timeline import Moment, Timeline
+
+_MOST_FINDINGS = 1000
+
+
+class Context:
+    active: "Context"
+
+    def __init__(self, program: Program, legacy: bool, architecture: int | None, debug: bool) -> None:
+        self.program, self.legacy, self.debug = program, legacy, debug
+        self.architecture = architecture or DEFAULT_ARCHITECTURE
+        self.names = ProgramNames(program)
+        self.device = Device(self.names, legacy=legacy)
+        self.memory = self.names.memory = self.device.memory
+        self.timeline = Timeline(self.device.streams)
+        self.recorder = Recorder(self.memory, self.names)
+        self.readback = Readback(self.names)
+        self.has_streams = False  # other than the default one
+        self.on_muted_launch: Any = None
+        self.excused: set[Allocation] = set()  # no leaks: an exception cut the program short while it held them
+        self.uploaded: dict[Allocation, Any] = {}  # raw memory just filled from one host array, and that array
+        self._singletons: dict[type, Any] = {}
+        self._fault_seen = False
+
+    def own(self, kind: type[Any]) -> Any:
+        """This context's one instance of a class that holds some module's state."""
+        if kind not in self._singletons:
+            self._singletons[kind] = kind()
+        return self._singletons[kind]
+
+    def report(self, kind: Kind, lines: Iterable[str], severity: Severity = "error", **more: Any) -> None:
+        """Record a finding on the running line. Empty lines are left out of its message."""
+        line = more.pop("line", None) or self.program.line()
+        related = tuple(sorted({each for each in more.pop("related", ()) if each and each != line}))
+        self.add(Finding(kind, severity, line, "\n".join(filter(None, lines)), related, **more))
+
+    def add(self, finding: Finding | None) -> None:
+        if finding and (finding.severity == "error" or len(self.device.findings) < _MOST_FINDINGS):
+            self.device.findings.append(finding)
+
+    def unsupported(
+        self, headline: str, detail: str = "The program may be right: only a GPU can run it."
+    ) -> Unsupported:
+        """The exception to raise for something that the stand-in lacks. The finding stays if it is caught."""
+        self.report("unsupported", [headline, detail])
+        return Unsupported(f"{headline}\n{detail}")
+
+    def check(self, error: type[CUDARuntimeError | CUDADriverError] = CUDARuntimeError) -> None:
+        """Raise a kernel's fault, as every CUDA call does once some call has waited for that kernel."""
+        if self._fault_seen:
+            raise error(STATUS[self.device.fault or ""])
+
+    def wait(self, moment: Moment | None = None, traced: bool = True) -> None:
+        """Block until a moment, or until the device is idle. This is where a kernel's fault comes out."""
+        self.timeline.wait(moment)
+        self._fault_seen = self.device.fault is not None
+        if traced or self._fault_seen:
+            self.recorder.waited(self.program.line(), failed=self._fault_seen)
+        self.check()
+
+    def allocate(self, nbytes: int, space: Space, origin: Origin) -> Allocation:
+        self.check()
+        allocation = self.memory.allocate(nbytes, space, self.program.line(), origin)
+        self.names.allocated(allocation)
+        self.recorder.allocated(allocation)
+        return allocation
+
+    def free(self, allocation: Allocation) -> None:
+        line = self.program.line()
+        self.timeline.deliver(lambda delivery: delivery.target is allocation)
+        self.uploaded.pop(allocation, None)
+        self.memory.free(allocation, line)
+        self.recorder.freed(allocation.address, line, allocation)
+
+
+def current() -> Context:
+    return Context.active

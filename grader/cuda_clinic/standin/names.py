@@ -1,0 +1,213 @@
+"""The student's own names for allocations, host arrays and streams.
+
+An allocation is first named after the variable that its line assigns, so it keeps a name when that variable is
+overwritten. Before a name is shown, the program's variables are searched for one that holds it now.
+"""
+
+import ctypes
+import itertools
+import weakref
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from cuda_clinic.emulator.memory import Allocation, Memory
+from cuda_clinic.emulator.naming import Names
+from cuda_clinic.standin.program import Program, variables
+
+_MOST_ITEMS = 5000
+_DEEPEST = 3
+_SMALL_TABLE = 64
+
+
+class Named:
+    """A stand-in object that can be found among the student's variables."""
+
+    def _holds(self) -> tuple[int, np.dtype | None, tuple[int, ...]] | None:
+        """The address of the memory that this is the whole of, with its dtype and shape if it has them."""
+        return None
+
+    def _stream_number(self) -> int | None:
+        return None
+
+
+@dataclass(eq=False)
+class HostArray:
+    """The whole buffer behind a NumPy array or a ctypes object."""
+
+    address: int
+    nbytes: int
+    name: str
+    owner: "weakref.ref[Any]"
+    dtype: np.dtype | None = None
+    shape: tuple[int, ...] = ()
+    sought: bool = False  # the variables have been searched for its name
+
+    def __contains__(self, address: int) -> bool:
+        return self.address <= address < self.address + self.nbytes
+
+    @property
+    def title(self) -> str:
+        kind = "the ctypes object" if self.dtype is None else "the NumPy array"
+        return f"{kind} `{self.name}`" if self.name else "a NumPy array"
+
+
+class ProgramNames(Names):
+    memory: Memory  # set once the device exists, which needs its names first
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._stale = False
+        self._shown: set[int] = set()
+        self._hosts: dict[int, HostArray] = {}
+        self._host_addresses: list[int] | None = None
+
+    def allocated(self, allocation: Allocation) -> None:
+        allocation.name = self._program.destination(or_expression=allocation.origin == "pool")
+        self._stale = True
+
+    def allocation(self, allocation: Allocation) -> str:
+        self.refresh()
+        if allocation.name:
+            self._shown.add(allocation.id)  # so that a finding and its picture agree
+        return allocation.name
+
+    def host(self, address: int) -> str:
+        array = self.host_array(address)
+        return array.title if array else ""
+
+    def stream(self, number: int) -> str:
+        streams = ((name, value) for name, value, _ in self._values() if isinstance(value, Named))
+        name = next((name for name, value in streams if value._stream_number() == number), "")
+        return f"stream `{name}`" if name and number else super().stream(number)
+
+    def of(self, value: object) -> str:
+        """The variable that holds an object, or nothing."""
+        return next((name for name, each, _ in self._values() if each is value), "")
+
+    def refresh(self) -> None:
+        """Name the allocations after the variables that hold them, if any were made since the last time."""
+        if self._stale:
+            self._stale = False
+            for allocation, holders in self.holders().items():
+                self._rename(allocation, holders)
+
+    def _rename(self, allocation: Allocation, holders: dict[str, tuple[bool, Any]]) -> None:
+        name, (is_students, value) = next(iter(holders.items()))
+        if allocation.name in holders:
+            value = holders[allocation.name][1]
+        elif not allocation.name or (is_students and allocation.id not in self._shown):
+            allocation.name = name
+        _, dtype, shape = (isinstance(value, Named) and value._holds()) or (0, None, ())
+        if dtype is not None and (dtype.itemsize > 1 or allocation.dtype is None or allocation.dtype == dtype):
+            allocation.dtype, allocation.shape = dtype, shape
+
+    def holders(self) -> dict[Allocation, dict[str, tuple[bool, Any]]]:
+        """For each live allocation, the expressions that hold it, best first: whether the student's, and the value."""
+        starts = {allocation.address: allocation for allocation in self.memory.live.values()}
+        found: dict[Allocation, dict[str, tuple[bool, Any]]] = {}
+        for name, value, is_students in self._values():
+            for expression, allocation in _held(name, value, starts):
+                found.setdefault(allocation, {}).setdefault(expression, (is_students, value))
+        return found
+
+    def host_array(self, address: int) -> HostArray | None:
+        """The program's array that holds a host address."""
+        found = self._known_host(address)
+        if found is None or not (found.name or found.sought):
+            for name, value, _ in self._values():
+                is_array = isinstance(value, np.ndarray | ctypes.Array | ctypes.Structure)
+                if is_array and (array := self.note_host(value, name)) and address in array:
+                    return array
+        if found:
+            found.sought = True
+        return found
+
+    def note_host(self, value: Any, name: str = "") -> HostArray | None:
+        """Remember a host array for as long as it lives. None when the extent of its buffer is unknown."""
+        whole = value
+        while isinstance(whole, np.ndarray) and isinstance(whole.base, np.ndarray):
+            whole = whole.base
+        if isinstance(whole, np.ndarray):
+            if not whole.flags.owndata and not _is_whole_buffer(whole):
+                return None
+            looks = value if value.nbytes == whole.nbytes and value.itemsize > 1 else whole
+            array = HostArray(whole.ctypes.data, whole.nbytes, name, weakref.ref(whole), looks.dtype, looks.shape)
+        elif whole._b_needsfree_:
+            array = HostArray(ctypes.addressof(whole), ctypes.sizeof(whole), name, weakref.ref(whole))
+        else:
+            return None
+        known = self._hosts.get(array.address)
+        if known and known.owner() is whole and known.nbytes == array.nbytes:
+            known.name = known.name or name
+            return known
+        self._hosts[array.address], self._host_addresses = array, None
+        return array
+
+    def _known_host(self, address: int) -> HostArray | None:
+        if self._host_addresses is None:
+            self._hosts = {start: array for start, array in self._hosts.items() if array.owner() is not None}
+            self._host_addresses = sorted(self._hosts)
+        index = bisect_right(self._host_addresses, address) - 1
+        array = self._hosts[self._host_addresses[index]] if index >= 0 else None
+        return array if array and address in array and array.owner() is not None else None
+
+    def _values(self) -> Iterator[tuple[str, Any, bool]]:
+        """Each value that the program can name, with its expression and whether that is the student's.
+
+        Plain variables come before what they contain, and inner frames before outer ones.
+        """
+        frames = list(self._program.frames())
+        ours = [variables(frame) for frame in frames if self._program.owns(frame)]
+        hooks = [variables(frame) for frame in frames if frame.f_code.co_filename == "<harness>"]
+        # Once the program's frames are gone, its globals may fill gaps, but they no longer rename anything.
+        for scopes, is_students in (([*ours, dict(self._program.globals)], bool(ours)), (hooks, False)):
+            level = [(name, value) for scope in scopes for name, value in scope.items() if _is_plain(name)]
+            for _ in range(_DEEPEST):
+                yield from ((name, value, is_students) for name, value in level)
+                inside = (item for name, value in level for item in _items(name, value))
+                level = list(itertools.islice(inside, _MOST_ITEMS))
+
+
+def _is_whole_buffer(array: np.ndarray) -> bool:
+    buffer = array.base.obj if isinstance(array.base, memoryview) else array.base
+    return isinstance(buffer, bytes | bytearray) and len(buffer) == array.nbytes and array.flags.forc
+
+
+def _is_plain(name: object) -> bool:
+    return isinstance(name, str) and name.isidentifier() and not name.startswith("__") and name != "_"
+
+
+def _items(name: str, value: Any) -> Iterable[tuple[str, Any]]:
+    if isinstance(value, list | tuple):
+        return ((f"{name}[{index}]", item) for index, item in enumerate(value[: _MOST_ITEMS // 2]))
+    if isinstance(value, dict):
+        return ((f"{name}[{key!r}]", item) for key, item in value.items() if type(key) in (int, str))
+    is_record = isinstance(value, SimpleNamespace) or type(value).__module__ in ("__main__", "answer", "harness")
+    if is_record and not isinstance(value, ModuleType | type):
+        return ((f"{name}.{key}", item) for key, item in getattr(value, "__dict__", {}).items())
+    return ()
+
+
+def _held(name: str, value: Any, starts: dict[int, Allocation]) -> Iterator[tuple[str, Allocation]]:
+    """The allocations that a value stands for. A bare address stands only for memory that has no Python owner."""
+    if isinstance(value, Named):
+        address, dtype, shape = value._holds() or (0, None, ())
+        allocation = starts.get(address)
+        if allocation and (dtype is None or dtype.itemsize * np.prod(shape) == allocation.nbytes):
+            yield name, allocation
+        return
+    addresses: Iterable[tuple[str, Any]] = ()
+    if isinstance(value, int | np.integer):
+        addresses = [(name, value)]
+    elif isinstance(value, np.ndarray) and (allocation := starts.get(value.ctypes.data)):
+        yield name, allocation
+    elif type(value) is np.ndarray and value.ndim == 1 and value.size <= _SMALL_TABLE and value.dtype in ("i8", "u8"):
+        addresses = _items(name, value.tolist()) if value.flags.owndata else ()
+    for expression, address in addresses:
+        if (allocation := starts.get(int(address))) and allocation.origin == "runtime":
+            yield expression, allocation

@@ -1,0 +1,88 @@
+"""What lies at an address that the host uses, and the findings for using it wrongly."""
+
+from dataclasses import dataclass
+
+from cuda_clinic.emulator.addresses import is_host_memory
+from cuda_clinic.emulator.memory import Allocation
+from cuda_clinic.emulator.naming import counted, on_line, sentence, title
+from cuda_clinic.standin.context import current
+from cuda_clinic.standin.names import HostArray
+
+
+@dataclass(frozen=True)
+class Range:
+    """Some bytes that the host names by address, and what they start in."""
+
+    address: int
+    nbytes: int
+    allocation: Allocation | None = None  # also when they start a little outside it
+    array: HostArray | None = None
+    pageable: bool = False  # ordinary host memory
+
+    @classmethod
+    def at(cls, address: int, nbytes: int) -> "Range":
+        context = current()
+        if allocation := context.memory.nearest(address):
+            return cls(address, nbytes, allocation)
+        array = context.names.host_array(address) if address else None
+        return cls(address, nbytes, None, array, array is not None or is_host_memory(address))
+
+    @property
+    def owner(self) -> Allocation | HostArray | None:
+        return self.allocation or self.array
+
+    @property
+    def offset(self) -> int:
+        return self.address - self.owner.address if self.owner else 0
+
+    @property
+    def room(self) -> int:
+        """How many of the bytes exist."""
+        if self.owner:
+            return min(max(self.owner.nbytes - self.offset, 0), self.nbytes) if self.offset >= 0 else 0
+        return self.nbytes if is_host_memory(self.address, self.nbytes) else 0
+
+    @property
+    def title(self) -> str:
+        if self.allocation:
+            return title(current().names, self.allocation)
+        if self.array:
+            return self.array.title
+        return "ordinary host memory" if self.pageable else "no memory"
+
+    @property
+    def whereabouts(self) -> str:
+        """The end of a sentence that starts with "The address"."""
+        if not self.owner and not self.pageable:
+            return f"is {self.address:#x}, where there is no memory" if self.address else "is null"
+        if self.allocation:
+            return f"points into {self.title}, in {self.allocation.space} memory"
+        return f"points into {self.title}" + (", on the host" if self.array else "")
+
+
+def check_range(span: Range, actor: str, verb: str) -> bool:
+    """Whether all of a range exists. If not, report that `actor` ("the copy") `verb` ("writes") memory that does not."""
+    context, allocation = current(), span.allocation
+    if allocation and allocation.freed and span.address in allocation:
+        lines = [f"{actor} {verb} freed memory", history(allocation)]
+        context.report("use-after-free", lines, related=[allocation.line, allocation.freed_line])
+    elif span.room == span.nbytes:
+        return True
+    elif span.owner:
+        start = f" from byte {span.offset:,}" if span.offset else ""
+        made = f", allocated{on_line(allocation.line)}," if allocation and allocation.line and allocation.name else ""
+        size = f"it {verb} {counted(span.nbytes, 'byte')}{start}, and {span.title}{made} has {span.owner.nbytes:,}"
+        lines = [f"{actor} {verb} outside {span.title}", sentence(size)]
+        context.report("out-of-bounds", lines, related=[allocation and allocation.line])
+    else:
+        lines = [f"{actor} {verb} memory that does not exist", f"The address {span.whereabouts}."]
+        context.report("invalid-pointer", lines)
+    return False
+
+
+def history(allocation: Allocation) -> str:
+    """The sentence on how a freed allocation came and went."""
+    name = current().names.allocation(allocation)
+    made = f"allocated{on_line(allocation.line)} and " if allocation.line else ""
+    why = ", when the last reference to it went away" if allocation.origin == "pool" else ""
+    return f"{f'`{name}`' if name else 'The memory'} was {made}freed{on_line(allocation.freed_line)}{why}."

@@ -1,0 +1,21 @@
+"""Facts about real CuPy: its public names, the runtime's constants, and the device that the stand-in resembles.
+
+`python -m tests.standin.record` writes the file that they come from, on a machine with a GPU.
+"""
+
+import functools
+import json
+from importlib import resources
+from typing import Any
+
+_FACTS = json.loads(resources.files(__package__).joinpath("cupy_names.json").read_text())
+VERSION: str = _FACTS["cupy"]
+CONSTANTS: dict[str, int] = _FACTS["constants"]
+ATTRIBUTES: dict[str, int] = _FACTS["attributes"]
+PROPERTIES: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in _FACTS["properties"].items()}
+
+
+@functools.cache
+def names(owner: str) -> frozenset[str]:
+    """What a module or class of real CuPy holds, such as `names("cupy.cuda.Stream")`."""
+    return frozenset(_FACTS["names"].get(owner, "").split())
