@@ -1,7 +1,9 @@
 """Address ranges of this process: the one that device addresses come from, and those that the host has mapped."""
 
 import ctypes
+import gc
 import mmap
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -38,13 +40,13 @@ def host_bytes(address: int, nbytes: int) -> np.ndarray:
     return np.frombuffer((ctypes.c_ubyte * nbytes).from_address(address), np.uint8)
 
 
-def host_ranges() -> list[tuple[int, int]]:
-    """The start and end of every run of addresses that this process can read, in order."""
+def host_ranges(writable: bool = False) -> list[tuple[int, int]]:
+    """The start and end of every run of addresses that this process can read, or also write, in order."""
     ranges: list[tuple[int, int]] = []
     for row in Path("/proc/self/maps").read_bytes().splitlines():
         span, permissions = row.split()[:2]
         start, end = (int(bound, 16) for bound in span.split(b"-"))
-        if not permissions.startswith(b"r") or end >= 1 << 63:
+        if not permissions.startswith(b"rw" if writable else b"r") or end >= 1 << 63:
             continue
         if ranges and ranges[-1][1] == start:
             start = ranges.pop()[0]
@@ -65,16 +67,20 @@ class Reservation:
 
     def __init__(self) -> None:
         self.start, self.size = self._reserve()
+        weakref.finalize(self, _LIBC.munmap, self.start, self.size).atexit = False
         self._next = self.start
         self._taken = 0
 
     @staticmethod
     def _reserve() -> tuple[int, int]:
-        for bits in range(44, 32, -1):
+        for bits in range(41, 32, -1):
             start = _LIBC.mmap(None, 1 << bits, _PROT_NONE, _UNBACKED, -1, 0)
             if start != _MAP_FAILED:
                 return start, 1 << bits
-        raise MachineError("The emulator cannot reserve address space. Lift the limit on it with `ulimit -v unlimited`.")
+            gc.collect()  # devices that are no longer used may still hold theirs
+        raise MachineError(
+            "The emulator cannot reserve address space. Lift the limit on it with `ulimit -v unlimited`."
+        )
 
     def __contains__(self, address: int) -> bool:
         return self.start <= address < self.start + self.size
@@ -99,6 +105,3 @@ class Reservation:
         _LIBC.madvise(address, nbytes, mmap.MADV_DONTNEED)
         if close:
             _LIBC.mprotect(address, nbytes, _PROT_NONE)
-
-    def release(self) -> None:
-        _LIBC.munmap(self.start, self.size)

@@ -21,6 +21,10 @@ LANES_PER_STEP = 2048
 class Unsupported(Exception):
     """The program may be right, but the emulator cannot run it. The text is a finding's message."""
 
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
 
 class Fault(Exception):
     """The kernel has stopped for good. As on a GPU, the next call that waits for it reports `status`."""

@@ -1,0 +1,163 @@
+"""Reports undefined values that decide something, and says where they came from.
+
+The executor carries the undefined bits. Here the latest undefined load of each instruction is kept, with the
+latest shuffle from an absent lane, and the code is followed backwards from the use to find which was the source.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from cuda_clinic.emulator.checkers.places import locate, place
+from cuda_clinic.emulator.execute.launch import Launch
+from cuda_clinic.emulator.execute.observer import Access, Arrival, Sink
+from cuda_clinic.emulator.execute.state import Group, position, spread
+from cuda_clinic.emulator.flow.graph import Site
+from cuda_clinic.emulator.limits import WARP
+from cuda_clinic.emulator.memory import Allocation
+from cuda_clinic.emulator.naming import counted, on_line, sentence, title
+from cuda_clinic.emulator.report import other_lines
+from cuda_clinic.findings import Finding, Severity
+
+_HEADLINES: dict[Sink, str] = {
+    "branch": "a branch depends on a value that was never set",
+    "address": "an address depends on a value that was never set",
+    "atomic": "an atomic operation uses a value that was never set",
+    "printf": "printf shows a value that was never set",
+}
+
+
+@dataclass(slots=True)
+class _Load:
+    access: Access
+    masks: list[np.ndarray]
+
+    def entry(self, thread: int) -> int | None:
+        entry = position(self.access.threads, thread)
+        return entry if entry is not None and _tainted(self.masks, len(self.access.threads))[entry] else None
+
+
+@dataclass(slots=True)
+class _Shuffle:
+    arrival: Arrival
+    lanes: np.ndarray
+
+    def entry(self, thread: int) -> int | None:
+        """Later shuffles spread the value, so any thread of the warp may be its source."""
+        same_warp = (self.arrival.threads >> 5 == thread >> 5).nonzero()[0]
+        return int(same_warp[0]) if len(same_warp) else None
+
+
+def _tainted(masks: list[np.ndarray], count: int) -> np.ndarray:
+    return spread(reduce(np.bitwise_or, masks) != 0, count)
+
+
+class Definedness:
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._sources: dict[Site, _Load | _Shuffle] = {}  # oldest first
+        self._shuffled = False
+        self._kept_on_chip: tuple[_Shuffle, int] | None = (
+            None  # a bad shuffle's result, stored in shared or local memory
+        )
+
+    def loaded(self, access: Access, masks: list[np.ndarray]) -> None:
+        self._remember(access.request.site, _Load(access, masks))
+
+    def shuffled(self, arrival: Arrival, lanes: np.ndarray) -> None:
+        self._shuffled = True
+        self._remember(arrival.site, _Shuffle(arrival, lanes))
+
+    def _remember(self, site: Site, source: _Load | _Shuffle) -> None:
+        self._sources.pop(site, None)
+        self._sources[site] = source
+
+    def storing(self, access: Access, names: Iterable[str], masks: list[np.ndarray]) -> None:
+        """Copying undefined bytes is no fault, but a shuffle's rubbish in global memory is a wrong result."""
+        if not self._shuffled:
+            return
+        threads = access.threads[_tainted(masks, len(access.threads))]
+        site = access.request.site
+        source, entry = self._source(site, access.group, names, int(threads[0])) if len(threads) else (None, 0)
+        if isinstance(source, _Shuffle) and access.space == "global":
+            self._report_shuffle(source, entry, access.group.line(site))
+        elif isinstance(source, _Shuffle):
+            self._kept_on_chip = source, entry
+
+    def used(self, site: Site, group: Group, sink: Sink, names: Iterable[str], threads: np.ndarray) -> None:
+        line, key = group.line(site), ("undefined", group.line(site), sink)
+        source, entry = (None, 0) if key in self._launch.report else self._source(site, group, names, int(threads[0]))
+        if isinstance(source, _Shuffle):
+            self._report_shuffle(source, entry, line)
+        else:
+            self._launch.report.add(key, threads, lambda: self._finding(sink, line, source, entry))
+
+    def _source(
+        self, site: Site, group: Group, names: Iterable[str], thread: int
+    ) -> tuple[_Load | _Shuffle | None, int]:
+        """None stands for a variable that was never assigned."""
+        flow, names = group.frame.flow, list(names)
+        registers, sites = flow.sources(names, flow.data_operands) if names else (set(), {site})
+        sources = list(reversed(self._sources.items()))
+        traced = [source for each, source in sources if each in sites]
+        found = self._first_with(traced, thread)
+        if found is None and not registers.isdisjoint(flow.unset):
+            return None, 0
+        # Through a call or from another lane there is no trail, and the latest undefined value is the best guess.
+        found = found or self._first_with([source for _, source in sources], thread) or self._any_of(traced)
+        if found and isinstance(found[0], _Load) and found[0].access.space != "global" and self._kept_on_chip:
+            return self._kept_on_chip
+        return found or (None, 0)
+
+    @staticmethod
+    def _first_with(sources: list[_Load | _Shuffle], thread: int) -> tuple[_Load | _Shuffle, int] | None:
+        entries = ((source, source.entry(thread)) for source in sources)
+        return next(((source, entry) for source, entry in entries if entry is not None), None)
+
+    @staticmethod
+    def _any_of(sources: list[_Load | _Shuffle]) -> tuple[_Load, int] | None:
+        loads = (source for source in sources if isinstance(source, _Load))
+        return next(((load, int(_tainted(load.masks, len(load.access.threads)).argmax())) for load in loads), None)
+
+    def _finding(self, sink: Sink, line: int | None, load: _Load | None, entry: int) -> Finding:
+        lines, related = [_HEADLINES[sink]], []
+        if load is None:
+            lines.append("The value comes from a variable that is used before anything is assigned to it.")
+        else:
+            read_on = load.access.group.line(load.access.request.site)
+            when = f", read{on_line(read_on)}" if read_on and read_on != line else ""
+            history, related = self._history(load.access, entry)
+            lines += [f"The value comes from {place(self._launch, load.access, entry)}{when}.", *history]
+            related.insert(0, read_on)
+        severity: Severity = "warning" if sink == "printf" else "error"
+        return Finding("uninitialized-read", severity, line, "\n".join(lines), other_lines(line, related))
+
+    def _history(self, access: Access, entry: int) -> tuple[list[str], list[int | None]]:
+        region = None if access.space == "local" else locate(self._launch, access, entry)[0]
+        if not isinstance(region, Allocation):
+            return [f"{access.space.capitalize()} memory starts with whatever was there before, not with zeros."], []
+        name = title(self._launch.names, region)
+        born = f"{name} was allocated{on_line(region.line)}, and " if region.line and name.startswith("`") else ""
+        lines = [sentence(f"{born}nothing has given these bytes a value")]
+        if len(region.copies) != 1:
+            return lines, [region.line]
+        (((_, nbytes), line),) = region.copies.items()
+        if nbytes < region.nbytes:
+            lines.append(f"The copy{on_line(line)} filled {nbytes:,} of its {counted(region.nbytes, 'byte')}.")
+        return lines, [region.line, line]
+
+    def _report_shuffle(self, shuffle: _Shuffle, entry: int, used_on: int | None) -> None:
+        arrival, grid = shuffle.arrival, self._launch.grid
+        thread, lane = int(arrival.threads[entry]), int(shuffle.lanes[entry])
+        reason = "which did not take part"
+        if thread % grid.stride // WARP * WARP + lane >= grid.block_size:
+            reason = f"which does not exist in a block of {counted(grid.block_size, 'thread')}"
+        message = (
+            "a shuffle reads from a lane that is not there\n"
+            f"Lane {thread % WARP} asks for the value of lane {lane}, {reason}.\n"
+            f"What it gets is undefined, and the kernel goes on to use it{on_line(used_on)}."
+        )
+        finding = Finding("warp-mask", "error", arrival.line, message, other_lines(arrival.line, [used_on]))
+        self._launch.report.add(("absent", arrival.line), np.roll(arrival.threads, -entry), lambda: finding)

@@ -1,0 +1,104 @@
+"""Which bytes of global memory a launch touched: for streams, for pictures, and for views with gaps."""
+
+from collections import defaultdict
+from typing import cast
+
+import numpy as np
+
+from cuda_clinic.emulator.addresses import sparse_zeros
+from cuda_clinic.emulator.checkers.tally import Tally
+from cuda_clinic.emulator.execute.launch import Launch
+from cuda_clinic.emulator.execute.observer import Access, Request
+from cuda_clinic.emulator.execute.state import spread
+from cuda_clinic.emulator.memory import Allocation
+from cuda_clinic.emulator.storage import UNSIGNED
+from cuda_clinic.emulator.streams import Action, Use
+from cuda_clinic.trace import Touches
+
+_LOGGED_THREADS = 1 << 16
+_LOGGED_ACCESSES = 1 << 12
+_TALLIES = 64  # for allocations that are reached only many at a time, through tables of pointers
+
+
+class Footprint:
+    """Accesses are logged and entered in batches, since a few large array operations cost less than many small."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._log: dict[tuple[Allocation | None, Action, int], list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+        self._threads = self._accesses = 0
+        self._marks: dict[Action, np.ndarray] = {}  # a byte for each of the storage's
+        self._spans: dict[tuple[Allocation, Action], tuple[int, int]] = {}
+        self._tallies: dict[Allocation, Tally] = {}
+
+    def add(self, access: Access) -> None:
+        request = access.request
+        key = cast(Allocation | None, access.region), request.action, request.width
+        self._log[key].append((access.offsets, access.threads))
+        self._threads += len(access.threads)
+        self._accesses += 1
+        if self._threads > _LOGGED_THREADS or self._accesses > _LOGGED_ACCESSES:
+            self.flush()
+
+    def add_overrun(self, allocation: Allocation, request: Request, offsets: np.ndarray, threads: np.ndarray) -> None:
+        self._tally(allocation, request.width).add(request.action, request.width, offsets, threads)
+
+    def _tally(self, allocation: Allocation, width: int) -> Tally:
+        if allocation not in self._tallies:
+            self._tallies[allocation] = Tally(allocation, width, self._launch.grid)
+        return self._tallies[allocation]
+
+    def flush(self) -> None:
+        for (allocation, action, width), entries in self._log.items():
+            offsets = np.concatenate([spread(offsets, len(threads)) for offsets, threads in entries])
+            self._mark(action, width, offsets)
+            threads = np.concatenate([threads for _, threads in entries])
+            if allocation:
+                self._enter(allocation, action, width, offsets, threads)
+            else:
+                self._enter_scattered(action, width, offsets, threads)
+        self._log.clear()
+        self._threads = self._accesses = 0
+
+    def _mark(self, action: Action, width: int, offsets: np.ndarray) -> None:
+        if action not in self._marks:
+            self._marks[action] = sparse_zeros(self._launch.reach, np.uint8)
+        size = min(width, 8)
+        words, index = self._marks[action].view(UNSIGNED[size]), offsets >> (size.bit_length() - 1)
+        for number in range(width // size):
+            words[index + number if number else index] = int.from_bytes(b"\1" * size)
+
+    def _enter(
+        self, allocation: Allocation, action: Action, width: int, offsets: np.ndarray, threads: np.ndarray
+    ) -> None:
+        low, high = int(offsets.min()) - allocation.offset, int(offsets.max()) - allocation.offset + width
+        start, stop = self._spans.get((allocation, action), (low, high))
+        self._spans[allocation, action] = min(low, start), max(high, stop)
+        tally = self._tally(allocation, width)
+        if low < tally.reach:
+            tally.add(action, width, offsets - allocation.offset, threads)
+
+    def _enter_scattered(self, action: Action, width: int, offsets: np.ndarray, threads: np.ndarray) -> None:
+        (_, _, places), live = self._launch.memory.table()
+        by_place = places.argsort()
+        owners = by_place[places[by_place].searchsorted(offsets, "right") - 1]
+        for owner in np.bincount(owners).nonzero()[0].tolist():
+            allocation = live[owner]
+            self._spans[allocation, action] = 0, allocation.nbytes
+            if allocation in self._tallies or len(self._tallies) < _TALLIES:
+                own = owners == owner
+                self._tally(allocation, width).add(action, width, offsets[own] - allocation.offset, threads[own])
+
+    def uses(self) -> list[Use]:
+        self.flush()
+        uses = []
+        for (allocation, action), (start, stop) in self._spans.items():
+            mask = self._marks[action][allocation.offset + start : allocation.offset + stop].view(bool)
+            uses.append(Use(allocation, action, start, stop, None if mask.all() else mask.copy()))
+        return uses
+
+    def touches(self) -> tuple[Touches, ...]:
+        """Of the program's own allocations, in the order that they were made."""
+        self.flush()
+        own = (each for each in self._tallies if each.origin in ("pool", "runtime"))
+        return tuple(self._tallies[each].touches() for each in sorted(own, key=lambda each: each.id))

@@ -1,0 +1,130 @@
+"""One emulated GPU: the emulator's front door."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cuda_clinic.emulator import ptx
+from cuda_clinic.emulator.arguments import Argument
+from cuda_clinic.emulator.arithmetic import fuse
+from cuda_clinic.emulator.checkers import Checkers
+from cuda_clinic.emulator.checkers.views import view_findings
+from cuda_clinic.emulator.execute.decode import Program
+from cuda_clinic.emulator.execute.launch import Launch
+from cuda_clinic.emulator.execute.run import run
+from cuda_clinic.emulator.grid import Grid
+from cuda_clinic.emulator.limits import Fault, Limits, Unsupported
+from cuda_clinic.emulator.memory import Memory
+from cuda_clinic.emulator.module import Kernel, Module, kernel_name
+from cuda_clinic.emulator.naming import Names
+from cuda_clinic.emulator.streams import Action, Stream, Streams, Use
+from cuda_clinic.findings import Finding
+from cuda_clinic.trace import Dim3, Touches
+
+_GRID_WORKSPACE = 8  # bytes that cooperative groups keep a grid's barrier in
+
+
+class Device:
+    """Work is done when it is asked for. Callers validate it first, as CUDA's runtime does."""
+
+    def __init__(self, names: Names | None = None, legacy: bool = False, limits: Limits | None = None) -> None:
+        self.names = names or Names()
+        self.legacy = legacy
+        self.limits = limits or Limits()
+        self.memory = Memory(self.limits.memory, legacy)
+        self.findings: list[Finding] = []
+        self.streams = Streams(self.names, self._stream_raced)
+        self.fault: str | None = None  # the runtime's name for the error; once it is set, no kernel runs
+        self._programs: dict[Module, Program] = {}
+        self._running: Launch | None = None
+
+    def _stream_raced(self, finding: Finding) -> None:
+        if not self.legacy:
+            self.findings.append(finding)
+
+    def load(self, tree: ptx.Module, line_of: Callable[[int], int | None] = lambda line: line) -> Module:
+        """`line_of` turns a line of the CUDA source into the editor's."""
+        fuse(tree)
+        module = Module(tree, self.memory, line_of)
+        self._programs[module] = Program(module)
+        return module
+
+    def copy(
+        self, target: int, source: int, nbytes: int, line: int | None = None, stream: Stream | None = None
+    ) -> None:
+        """Copy between any two spaces. Undefined bytes stay undefined, except in plain host memory."""
+        data, undefined = self.memory.bytes_at(source, nbytes)
+        self._write(target, nbytes, data, undefined, line)
+        uses = self._uses(source, nbytes, "read") + self._uses(target, nbytes, "write")
+        self.streams.submit(stream or self.streams.default, "the copy", line, uses)
+
+    def fill(self, address: int, byte: int, nbytes: int, line: int | None = None, stream: Stream | None = None) -> None:
+        self._write(address, nbytes, byte & 0xFF, 0, line)
+        self.streams.submit(stream or self.streams.default, "the memset", line, self._uses(address, nbytes, "write"))
+
+    def _write(self, address: int, nbytes: int, data: Any, undefined: Any, line: int | None) -> None:
+        target, target_undefined = self.memory.bytes_at(address, nbytes)
+        target[:], target_undefined[:] = data, undefined
+        if allocation := self.memory.find(address):
+            allocation.note_copy(address - allocation.address, nbytes, line)
+
+    def _uses(self, address: int, nbytes: int, action: Action) -> list[Use]:
+        allocation = self.memory.find(address)
+        if allocation is None:
+            return []
+        return [Use(allocation, action, address - allocation.address, address - allocation.address + nbytes)]
+
+    def launch(
+        self,
+        kernel: Kernel,
+        grid: Dim3,
+        block: Dim3,
+        arguments: Sequence[Argument],
+        shared_bytes: int = 0,
+        stream: Stream | None = None,
+        line: int | None = None,
+        cooperative: bool = False,
+    ) -> tuple[Touches, ...]:
+        """Run a kernel and add its findings. A fault sets `fault`; Unsupported is recorded and then raised."""
+        if self.fault:
+            return ()
+        launch = Launch(kernel, Grid(grid, block), arguments, shared_bytes, line, self.memory, self.names, self.limits)
+        if cooperative:
+            workspace = self.memory.allocate(_GRID_WORKSPACE, origin="global")
+            workspace.data[:] = workspace.undefined[:] = 0
+            launch.grid_workspace = workspace.address
+        checkers = None if self.legacy else Checkers(launch)
+        launch.observer = checkers or launch.observer
+        try:
+            self._run(launch)
+        finally:
+            if cooperative:
+                launch.observer.freeing(workspace)
+                self.memory.free(workspace)
+        if checkers is None:
+            return ()
+        uses = checkers.footprint.uses()
+        self.findings += view_findings(launch, uses)
+        self.streams.submit(stream or self.streams.default, f"kernel `{kernel_name(kernel.name)}`", line, uses)
+        return checkers.footprint.touches()
+
+    def _run(self, launch: Launch) -> None:
+        self.memory.exchange_with_host(to_device=True)
+        self._running = launch
+        try:
+            run(launch, self._programs[launch.kernel.module].routine(launch.kernel.name))
+        except Fault as fault:
+            self.fault = fault.status
+        except Unsupported as refusal:
+            self.findings.append(Finding("unsupported", "error", refusal.line or launch.line, str(refusal)))
+            raise
+        finally:
+            self._running = None
+            self.findings += launch.report.findings()
+            self.memory.exchange_with_host(to_device=False)
+
+    def interrupted(self) -> Finding | None:
+        """For a caller whose time is up: where the kernel is, if one is running."""
+        if self._running is None:
+            return None
+        message = "the kernel did not finish\nIt was still running here when the time was up."
+        return Finding("timeout", "error", self._running.running_line, message)

@@ -1,0 +1,104 @@
+"""The functions that the driver supplies to kernels: printf, assert, malloc and free."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from cuda_clinic.emulator.execute.launch import LAUNCH_FAILURE
+from cuda_clinic.emulator.execute.observer import Request
+from cuda_clinic.emulator.execute.spaces import resolve
+from cuda_clinic.emulator.execute.state import Group
+from cuda_clinic.emulator.flow.graph import Site
+from cuda_clinic.emulator.module import WINDOWS
+from cuda_clinic.emulator.naming import on_line
+from cuda_clinic.emulator.printf import format_printf
+
+# From the arguments of each thread to the result of each.
+Builtin = Callable[[Site, Group, list[tuple[int, ...]]], list[int]]
+_DEVICE_HEAP = 8 << 20  # the driver's default
+_STEPS_PER_THREAD = 40  # these run one thread at a time
+_LONGEST_STRING = 1 << 16
+
+
+def _single(group: Group, number: int) -> Group:
+    group.wave.launch.steps += _STEPS_PER_THREAD
+    return group.part(slice(number, number + 1), group.block, keep=())
+
+
+def _read(site: Site, thread: Group, address: int, size: int) -> bytes:
+    """Bytes at a generic address, checked like any load."""
+    observer = thread.wave.observer
+    for access in resolve(Request(site, "read", None, size), thread, np.array([address], np.uint64).view(np.int64), 0):
+        span = slice(access.offsets.item(), access.offsets.item() + size)
+        if address >= WINDOWS["local"] and access.storage.undefined[span].any():
+            observer.used_undefined(site, thread, "printf", (), thread.threads)
+        return access.storage.data[span].tobytes()
+    return bytes(size)
+
+
+def _string(site: Site, thread: Group, address: int) -> bytes:
+    allocation = thread.wave.launch.memory.find(address)
+    if allocation and allocation.origin == "global":  # a literal
+        return allocation.data[address - allocation.address :].tobytes().partition(b"\0")[0]
+    text = b""
+    while len(text) < _LONGEST_STRING and (byte := _read(site, thread, address + len(text), 1)) != b"\0":
+        text += byte
+    return text
+
+
+def _printf(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[int]:
+    results = []
+    for number, (template, buffer) in enumerate(arguments):
+        thread = _single(group, number)
+        string, read = partial(_string, site, thread), partial(_argument, site, thread, buffer)
+        printed = format_printf(string(template), read, string)
+        sys.stdout.write(printed.text)
+        results.append(printed.arguments)
+    return results
+
+
+def _argument(site: Site, thread: Group, buffer: int, offset: int, size: int) -> bytes:
+    """A format that asks for more than was passed prints rubbish on a GPU, and does not fault."""
+    end = buffer - WINDOWS["local"] + offset + size - 1
+    passed = any(end in region for region in thread.frame.regions.values())
+    return _read(site, thread, buffer + offset, size) if passed else bytes(size)
+
+
+def _assert(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[int]:
+    condition = _string(site, _single(group, 0), arguments[0][0]).decode(errors="replace")
+    message = f"an assertion failed in the kernel\n`{condition}` is false."
+    group.wave.launch.stop("crash", group.line(site), message, group.threads, "cudaErrorAssert")
+
+
+def _malloc(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[int]:
+    memory = group.wave.launch.memory
+    used = sum(allocation.nbytes for allocation in memory.live.values() if allocation.origin == "kernel")
+    group.wave.launch.steps += _STEPS_PER_THREAD * len(arguments)
+    addresses = []
+    for (nbytes,) in arguments:
+        fits = 0 < nbytes <= _DEVICE_HEAP - used
+        addresses.append(memory.allocate(nbytes, line=group.line(site), origin="kernel").address if fits else 0)
+        used += nbytes * fits
+    return addresses
+
+
+def _free(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[int]:
+    launch, line = group.wave.launch, group.line(site)
+    for number, (address,) in enumerate(arguments):
+        allocation = launch.memory.find(address)
+        ours = allocation is not None and allocation.origin == "kernel" and allocation.address == address
+        if allocation and ours and not allocation.freed:
+            launch.observer.freeing(allocation)
+            launch.memory.free(allocation, line)
+        elif address:
+            cause = "It is not an address that `malloc` or `new` gave to a kernel."
+            if allocation and ours:
+                cause = f"It was already freed{on_line(allocation.freed_line)}."
+            message = f"the kernel freed an address that it does not own\n{cause}"
+            launch.stop("invalid-free", line, message, group.threads[number : number + 1], LAUNCH_FAILURE)
+    return []
+
+
+BUILTINS: dict[str, Builtin] = {"vprintf": _printf, "__assertfail": _assert, "malloc": _malloc, "free": _free}

@@ -1,0 +1,152 @@
+"""Fairness between loops, and the end of kernels that would never finish.
+
+A loop is certainly endless once the registers that steer it repeat while the memory that it reads stays the same.
+One that cannot be shown to be endless runs until the launch's steps are spent.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn
+
+import numpy as np
+
+from cuda_clinic.emulator.execute.launch import TIMEOUT
+from cuda_clinic.emulator.execute.state import Block, End, Group, Registers
+from cuda_clinic.emulator.flow.graph import Loop
+from cuda_clinic.emulator.flow.idioms import LoopFacts
+from cuda_clinic.emulator.limits import Unsupported
+
+if TYPE_CHECKING:
+    from cuda_clinic.emulator.execute.wave import Wave
+
+_LAPS_PER_TURN = 1024
+_STEPS_BEFORE_WATCHING = 100_000  # so a loop that will soon fault gets there, and short loops pay nothing
+
+
+@dataclass(slots=True)
+class _Watch:
+    """Brent's cycle finding: each lap is compared with a snapshot that is renewed at doubling intervals."""
+
+    first_step: int
+    laps: int = 0
+    patience: int = 1
+    compared: int = 0
+    threads: np.ndarray | None = None
+    registers: Registers | None = None
+    changes: int = 0
+
+    def repeats(self, group: Group, facts: LoopFacts, changes: int) -> bool:
+        if self.registers is not None and self.threads is not None and changes == self.changes:
+            pairs = ((old, group.registers.get(name)) for name, old in self.registers.items())
+            if all(_same(old, new) for old, new in pairs) and _same(self.threads, group.threads):
+                return True
+        self.compared += 1
+        if self.compared >= self.patience:
+            steering = facts.registers & group.block.live
+            self.registers = {name: value for name, value in group.registers.items() if name in steering}
+            self.threads, self.changes = group.threads, changes
+            self.compared, self.patience = 0, self.patience * 2
+        return False
+
+
+def _same(old: np.ndarray, new: np.ndarray | None) -> bool:
+    return old is new or (new is not None and old[:1].tobytes() == new[:1].tobytes() and old.tobytes() == new.tobytes())
+
+
+@dataclass(slots=True)
+class _Parked:
+    group: Group
+    facts: LoopFacts
+    idle_at: int | None  # the count of changes to memory at which it was seen to make no progress
+
+
+class Loops:
+    def __init__(self, wave: "Wave") -> None:
+        self._wave = wave
+        self._launch = wave.launch
+        self._watches: dict[Loop, _Watch] = {}
+        self._parked: list[_Parked] = []
+
+    def enter(self, loop: Loop) -> None:
+        self._watches.pop(loop, None)
+
+    def lap(self, group: Group, loop: Loop, facts: LoopFacts) -> Group | None:
+        """A group is about to go round again. Returns it, unless it must let others run first."""
+        launch = self._launch
+        watch = self._watches.get(loop) or self._watches.setdefault(loop, _Watch(launch.steps))
+        watch.laps += 1
+        self.check_steps(group, facts.line)
+        idle = launch.steps - watch.first_step > _STEPS_BEFORE_WATCHING and self._is_idle(group, loop, facts, watch)
+        if idle or facts.polls or watch.laps % _LAPS_PER_TURN == 0:
+            self._parked.append(_Parked(group, facts, launch.changes if idle else None))
+            return None
+        return group
+
+    def _is_idle(self, group: Group, loop: Loop, facts: LoopFacts, watch: _Watch) -> bool:
+        launch = self._launch
+        launch.watching = True
+        if not facts.has_exit and not facts.polls:
+            self._endless(group, facts, "The compiler found no way out of this loop.")
+        # A recursive function has several runs of one loop going at once, and they would be mistaken for each other.
+        comparable = loop.one_entry and not _is_reentered(group)
+        if not comparable or not watch.repeats(group, facts, launch.changes if facts.watched else 0):
+            return False
+        if not facts.watched:
+            self._endless(group, facts, "The values that this loop tests keep coming back, so it never ends.")
+        return not (facts.meets_others and self._wave.has_waiters)
+
+    def resume(self, others_can_run: bool) -> bool:
+        """Give the parked groups their next turn. False when there are none."""
+        parked, self._parked = self._parked, []
+        if parked and not others_can_run and all(each.idle_at == self._launch.changes for each in parked):
+            cause = "This loop ends only if memory changes, and no thread that can still run changes it."
+            self._endless(parked[0].group, parked[0].facts, cause)
+        for each in parked:
+            self._wave.schedule(each.group)
+        return bool(parked)
+
+    def check_steps(self, group: Group, line: int | None) -> None:
+        launch = self._launch
+        limit = launch.limits.steps
+        if launch.steps <= limit:
+            return
+        if launch.steps - self._wave.first_step < limit // 2:  # most steps went on blocks that did finish
+            raise too_much_work(limit)
+        message = (
+            "the kernel did not finish\n"
+            f"It was still running here after {limit:,} steps, which is the emulator's limit for one launch."
+        )
+        launch.stop("timeout", line or group.frame.line, message, group.threads, TIMEOUT)
+
+    def _endless(self, group: Group, facts: LoopFacts, cause: str) -> NoReturn:
+        message = f"the kernel never finishes\n{cause}"
+        self._launch.stop("timeout", facts.line or group.frame.line, message, group.threads, TIMEOUT)
+
+
+def _is_reentered(group: Group) -> bool:
+    frame = group.frame.parent
+    while frame is not None and frame.flow is not group.frame.flow:
+        frame = frame.parent
+    return frame is not None
+
+
+def too_much_work(limit: int) -> Unsupported:
+    return Unsupported(f"this launch is too much work for the emulator\nIts limit is {limit:,} steps in one launch.")
+
+
+def entry(loop: Loop, header: Block) -> End:
+    def end(group: Group) -> Group:
+        group.wave.loops.enter(loop)
+        group.block = header
+        return group
+
+    return end
+
+
+def latch(loop: Loop, facts: LoopFacts, header: Block) -> End:
+    def end(group: Group) -> Group | None:
+        group.block = header
+        if group.undefined:
+            group.undefined = {name: mask for name, mask in group.undefined.items() if name in header.live}
+        return group.wave.loops.lap(group, loop, facts)
+
+    return end

@@ -1,0 +1,117 @@
+"""Patterns in a function's code that the scheduler and the race checker treat specially."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from cuda_clinic.emulator.flow.graph import BARRIER_OPCODES, WARP_OPCODES, Loop, Site, reachable
+from cuda_clinic.emulator.flow.values import Flow, address_of, names_in
+from cuda_clinic.emulator.ptx import Instruction, Special
+
+_ORDERED = {"relaxed", "acquire", "release", "acq_rel", "mmio"}
+_RETRIED = {"cas", "min", "max", "and", "or", "exch"}
+_MEETS_OTHERS = WARP_OPCODES | BARRIER_OPCODES | {"call", "activemask"}
+CLOCKS = ("%clock", "%globaltimer")
+
+
+def is_atomic(instruction: Instruction) -> bool:
+    """Atomic in the sense of the memory model, which covers loads and stores with an ordering."""
+    return instruction.opcode in ("atom", "red") or not _ORDERED.isdisjoint(instruction.modifiers)
+
+
+def is_volatile(instruction: Instruction) -> bool:
+    return "volatile" in instruction.modifiers
+
+
+def reads_memory(instruction: Instruction) -> bool:
+    return instruction.opcode in ("ld", "ldu", "atom") and "param" not in instruction.modifiers
+
+
+@dataclass(frozen=True)
+class LoopFacts:
+    """What decides whether a loop goes round again."""
+
+    line: int | None
+    registers: frozenset[str]  # those that the branches inside it depend on
+    watched: frozenset[Site]  # the loads, atomics, calls and the like that they depend on
+    polls: bool  # it may be waiting for another thread
+    meets_others: bool
+    has_exit: bool
+
+
+def loop_facts(flow: Flow, loop: Loop) -> LoopFacts:
+    inside = set(loop.nodes)
+    sites = [site for node in loop.nodes for site in node.sites]
+    branches = [node.end for node in loop.nodes if node.end and len(node.successors) > 1]
+    exits = [site for site in branches if not inside.issuperset(site.node.successors)]
+    tested = [name for site in branches for name in flow.reads[site]]
+    names, sources = flow.sources(tested, lambda site: flow.reads[site] if site.node in inside else ())
+    watched = frozenset(site for site in sources if site.node in inside and _sees_outside(site.instruction))
+    return LoopFacts(
+        line=next((site.line for site in (*reversed(exits), *reversed(sites)) if site.line), None),
+        registers=frozenset(names),
+        watched=watched,
+        polls=any(_may_poll(site.instruction) for site in watched),
+        meets_others=any(site.instruction.opcode in _MEETS_OTHERS for site in sites),
+        has_exit=bool(exits) or any(site.instruction.opcode == "call" for site in sites),
+    )
+
+
+def _sees_outside(instruction: Instruction) -> bool:
+    clock = any(isinstance(each, Special) and each.name.startswith(CLOCKS) for each in instruction.operands)
+    return clock or reads_memory(instruction) or instruction.opcode in _MEETS_OTHERS
+
+
+def _may_poll(instruction: Instruction) -> bool:
+    return is_atomic(instruction) or is_volatile(instruction) or instruction.opcode == "call"
+
+
+class Idioms:
+    """Questions about one function's loads. They are asked only once a conflict has been seen."""
+
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self.polls = cache(self._polls)
+        self.peeks = cache(self._peeks)
+        self.only_tests = cache(self._only_tests)
+
+    def _polls(self, load: Site) -> bool:
+        """Whether a loop repeats the load to decide if it goes on."""
+        loops = (node.repeats for node in self._flow.nodes if node.repeats)
+        return any(load in loop_facts(self._flow, loop).watched for loop in loops)
+
+    def _peeks(self, load: Site) -> bool:
+        """Whether the load may be the first guess of an atomic, as before a compare-and-swap loop."""
+        sites = load.node.sites
+        later = sites[sites.index(load) + 1 :] + [site for node in reachable(load.node)[1:] for site in node.sites]
+        return any(self._confirms(site.instruction, load) for site in later)
+
+    def _confirms(self, instruction: Instruction, load: Site) -> bool:
+        if instruction.opcode == "call":  # under -G an atomic is a library function
+            callee = "".join(names_in(instruction.operands[1])).lower()
+            return any(f"atomic{operation}" in callee for operation in _RETRIED)
+        if instruction.opcode not in ("atom", "red"):
+            return False
+        tested_first = address_of(instruction) == address_of(load.instruction) and self.only_tests(load)
+        return tested_first or not _RETRIED.isdisjoint(instruction.modifiers)
+
+    def _only_tests(self, load: Site) -> bool:
+        """Whether the loaded value goes into comparisons and nowhere else."""
+        flow = self._flow
+        users = [user for name in flow.writes[load] for user in flow.readers.get(name, ())]
+        for user in users:
+            if user.instruction.opcode in ("cvt", "and", "mov"):
+                users += [
+                    each for name in flow.writes[user] for each in flow.readers.get(name, ()) if each not in users
+                ]
+            elif user.instruction.opcode != "setp":
+                return False
+        return True
+
+    def tests_then_sets(self, load: Site, store: Site) -> bool:
+        """Whether the two form `if (!seen[v]) seen[v] = 1;`, where a lost race only repeats the store."""
+        flow = self._flow
+        if store not in flow.reads or store.node.rank <= load.node.rank or not self.only_tests(load):
+            return False
+        _, sources = flow.sources(names_in(store.instruction.operands[1]), flow.data_operands)
+        same_place = address_of(load.instruction) == address_of(store.instruction)
+        return same_place and load not in sources

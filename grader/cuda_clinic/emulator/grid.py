@@ -1,0 +1,47 @@
+"""How the threads of one launch are numbered.
+
+A thread's id is `block * stride + thread`, where the stride is the block size rounded up to whole warps. So
+`id >> 5` numbers the warps of the whole grid, and `id & 31` is the lane.
+"""
+
+from math import prod
+
+import numpy as np
+
+from cuda_clinic.emulator.addresses import round_up
+from cuda_clinic.emulator.limits import WARP
+from cuda_clinic.trace import Dim3
+
+
+class Grid:
+    def __init__(self, grid: Dim3, block: Dim3) -> None:
+        self.shape = grid
+        self.block_shape = block
+        self.blocks = prod(grid)
+        self.block_size = prod(block)
+        self.stride = round_up(self.block_size, WARP)
+        self.ids = self.blocks * self.stride
+
+    def numbers(self, ids: np.ndarray) -> np.ndarray:
+        """Threads counted through the grid without gaps."""
+        gap = self.stride - self.block_size
+        return ids - ids // self.stride * gap if gap else ids
+
+    def coordinates(self, thread: int) -> tuple[Dim3, Dim3]:
+        """A thread's blockIdx and threadIdx."""
+        block, inside = divmod(thread, self.stride)
+        return _unravel(block, self.shape), _unravel(inside, self.block_shape)
+
+    def who(self, thread: int) -> str:
+        block, inside = self.coordinates(thread)
+        return f"thread {_spell(inside, self.block_shape)} of block {_spell(block, self.shape)}"
+
+
+def _unravel(number: int, shape: Dim3) -> Dim3:
+    return number % shape[0], number // shape[0] % shape[1], number // (shape[0] * shape[1])
+
+
+def _spell(index: Dim3, shape: Dim3) -> str:
+    if shape[2] > 1:
+        return str(index)
+    return str(index[:2]) if shape[1] > 1 else str(index[0])

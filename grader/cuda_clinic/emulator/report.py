@@ -1,0 +1,63 @@
+"""The findings of one launch, with repeats merged into one example and a count of threads."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cuda_clinic.emulator.addresses import sparse_zeros
+from cuda_clinic.emulator.grid import Grid
+from cuda_clinic.emulator.naming import counted
+from cuda_clinic.findings import Finding
+
+_KEPT = 50
+# One fault brings others with it. These kinds are listed last, as they are more often the effect than the cause.
+_EFFECTS = {"race": 1, "uninitialized-read": 2}
+
+
+@dataclass
+class _Entry:
+    finding: Finding
+    example: int
+    threads: np.ndarray  # true for each thread that it concerns
+
+
+class Report:
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._entries: dict[Hashable, _Entry] = {}
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+    def add(self, key: Hashable, threads: np.ndarray, describe: Callable[[], Finding]) -> None:
+        """Count threads under a key. `describe` is called only for a new key, and speaks of the first thread."""
+        if key not in self._entries:
+            self._entries[key] = _Entry(describe(), int(threads[0]), sparse_zeros(self._grid.ids, np.bool_))
+        self._entries[key].threads[threads] = True
+
+    def findings(self) -> list[Finding]:
+        """Errors first. A warning gives way to an error of its kind that names its line."""
+        entries = sorted(self._entries.values(), key=lambda entry: _rank(entry.finding))
+        errors = [entry.finding for entry in entries if entry.finding.severity == "error"]
+        covered = {(error.kind, line) for error in errors for line in (error.line, *error.related_lines)}
+        kept = [
+            entry
+            for entry in entries
+            if entry.finding.severity == "error" or (entry.finding.kind, entry.finding.line) not in covered
+        ]
+        return [self._with_count(entry) for entry in kept[:_KEPT]]
+
+    def _with_count(self, entry: _Entry) -> Finding:
+        count = int(np.count_nonzero(entry.threads))
+        others = f", and {counted(count - 1, 'other')}" if count > 1 else ""
+        return replace(entry.finding, who=self._grid.who(entry.example) + others, count=count)
+
+
+def _rank(finding: Finding) -> tuple[bool, int]:
+    return finding.severity != "error", _EFFECTS.get(finding.kind, 0)
+
+
+def other_lines(line: int | None, lines: Iterable[int | None]) -> tuple[int, ...]:
+    """For `Finding.related_lines`."""
+    return tuple(dict.fromkeys(each for each in lines if each and each != line))
