@@ -29,9 +29,9 @@ def test_it_opens_on_the_launch_with_the_bad_pointer():
         "  Device\n"
         "    kernel work: 1 block of 1 thread\n"
         "      mat → image on the host  ✗ host address\n"
-        "    d_image: 9 bytes · leaked: never freed"
+        "    d_image: 9 bytes · leaked: from line 1, never freed"
     )
-    assert {"image", "d_image", "mat", "✗ host address", "leaked: never freed"} <= set(words(picture.svg))
+    assert {"image", "d_image", "mat", "✗ host address", "leaked: from line 1, never freed"} <= set(words(picture.svg))
     assert picture.step == 1
 
 
@@ -79,7 +79,7 @@ def test_folding_keeps_the_one_plane_that_was_not_freed():
     steps = (*(Step("allocate", 1, i) for i in range(16)), *(Step("free", 5, i) for i in range(16) if i != 6))
     assert pointer_map(Trace(tuple(planes), steps)).text.split("Device\n")[1].split("\n") == [
         "  planes[…][…] ×15: 64 bytes each · freed on line 5",
-        "  planes[1][2]: 64 bytes · leaked: never freed",
+        "  planes[1][2]: 64 bytes · leaked: from line 1, never freed",
     ]
 
 
@@ -90,3 +90,25 @@ def test_a_crowded_map_keeps_the_bad_pointer_and_counts_the_rest():
     assert "p33 → array33 on the device  ✗ freed memory" in text
     assert f"and {40 - text.count('→')} more pointers" in text
     assert f"and {40 - text.count('64 bytes')} more allocations" in text
+
+
+def test_a_refused_free_is_marked_in_words():
+    assert "✗ not freed: the call was refused" in words(pointer_map(overwritten_pointer(), 2).svg)
+    assert "✗ already freed on line 8" in words(after(Step("free", 8, 2), Step("free", 9, 2, failed=True)).svg)
+
+
+def test_the_host_reaching_into_the_device_gets_an_arrow():
+    picture = after(Step("access", 7, 1, failed=True))
+    assert "host code: line 7\n    access → table on the device  ✗ device address" in picture.text
+
+
+def test_a_leak_is_shown_at_the_end_even_if_its_step_went_unrecorded():
+    trace = Trace((TABLE, replace(PLANE, leaked=True)), (LINKED[0], launch(), Step("free", 5, 1)), omitted_steps=1)
+    picture = pointer_map(trace)
+    assert (picture.step, picture.note) == (2, "This run was long: 1 step went unrecorded.")
+    assert "plane: 64 bytes · leaked" in picture.text
+
+
+def test_a_host_temporary_is_shown_only_while_it_is_copied():
+    trace = Trace((TABLE, Block(9, "host", "", 0x9000, 8)), (Step("copy", 1, 1, 9), launch()))
+    assert ["(unnamed)" in pointer_map(trace, step).text for step in (0, 1)] == [True, False]

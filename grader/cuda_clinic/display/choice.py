@@ -10,19 +10,23 @@ from cuda_clinic.display.picture import Picture
 from cuda_clinic.display.pointers import pointer_map
 from cuda_clinic.display.race import race_picture
 from cuda_clinic.display.threads import thread_map
-from cuda_clinic.display.touches import has_gaps, is_contested, is_overrun, thread_maps
+from cuda_clinic.display.touches import block_of, has_gaps, is_contested, is_overrun, thread_maps
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.findings import Finding, Run
 from cuda_clinic.trace import Touches, Trace
 
 MOST_PICTURES = 2
 POINTER_KINDS = ("host-pointer", "device-pointer-on-host", "invalid-pointer", "use-after-free", "invalid-free", "leak")
-THREAD_SIGNS = {"out-of-bounds": is_overrun, "uninitialized-read": has_gaps}
 
 
 def _threads(trace: Trace, source: str, shows: Callable[[Touches], bool]) -> Picture | None:
     found = next((pair for pair in thread_maps(trace) if shows(pair[1])), None)
     return thread_map(trace, *found, source) if found else None
+
+
+def _is_about(finding: Finding, trace: Trace, touches: Touches) -> bool:
+    block = block_of(trace, touches)
+    return block is not None and any(f"`{block.name}{end}" in finding.message for end in "`[")
 
 
 def _explain(finding: Finding, trace: Trace, source: str) -> Picture | None:
@@ -32,8 +36,10 @@ def _explain(finding: Finding, trace: Trace, source: str) -> Picture | None:
         return race_picture(finding.accesses[0], finding.accesses[1], source, finding.kind == "stream-race")
     if finding.kind in POINTER_KINDS and trace.steps:
         return pointer_map(trace, source=source)
-    if finding.kind in THREAD_SIGNS:
-        return _threads(trace, source, THREAD_SIGNS[finding.kind])
+    if finding.kind == "out-of-bounds":
+        return _threads(trace, source, is_overrun)
+    if finding.kind == "uninitialized-read":  # gaps are often meant, so only those of the buffer that it names count
+        return _threads(trace, source, lambda touches: has_gaps(touches) and _is_about(finding, trace, touches))
     return None
 
 

@@ -21,7 +21,7 @@ FAULTS = {
 
 @dataclass(eq=False)
 class Box:
-    """A kernel, a block, or several alike blocks."""
+    """Running code, a block, or several alike blocks."""
 
     name: str
     facts: str
@@ -29,13 +29,16 @@ class Box:
     address: str = ""
     repeats: int = 1
     freed: str = ""  # when, in words
-    leaked: bool = False
+    leaked: str = ""  # in words
+    refused: bool = False  # this step tried to free it, and failed
     arrows: list["Arrow"] = field(default_factory=list)
     hidden_arrows: int = 0
 
     @property
     def status(self) -> str:
-        return self.freed or ("leaked: never freed" if self.leaked else "")
+        if self.refused:
+            return f"✗ already {self.freed}" if self.freed else "✗ not freed: the call was refused"
+        return self.freed or self.leaked
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,8 @@ class Arrow:
 
 @dataclass(frozen=True)
 class Scene:
-    boxes: list[Box]  # the kernel first, at a launch
-    kernel: Box | None
+    boxes: list[Box]  # the actor first
+    actor: Box | None  # the kernel of a launch, or the host's code when it touches device memory
     subject: Box | None  # what the step allocated, freed or copied to
     origin: Box | None  # what it copied from
     hidden: Counter[bool]  # blocks that found no room, by whether they are on the host
@@ -86,6 +89,15 @@ class _Memory:
         for pointer in step.pointers:
             found[pointer.source].append(pointer)
         self.held.update(found)
+
+    def tidy(self, step: Step) -> None:
+        """Forgets the host's temporaries, which are long gone, unless this step or a pointer involves them."""
+        involved = {step.block, step.source, *(pointer.target for held in self.held.values() for pointer in held)}
+        self.met = {
+            number: block
+            for number, block in self.met.items()
+            if block.name or block.space != "host" or number in involved
+        }
 
 
 def block_name(block: Block | None) -> str:
@@ -125,6 +137,7 @@ def _box(blocks: list[Block], memory: _Memory) -> Box:
     if first.id in memory.freed:
         line = memory.freed[first.id]
         freed = f"freed on line {safe.bounded(line)}" if line else "freed"
+    born = f"from line {safe.bounded(first.line)}, " if first.line else ""
     return Box(
         name=_without_indices(block_name(first)) if several else block_name(first),
         facts=_facts(blocks),
@@ -132,7 +145,7 @@ def _box(blocks: list[Block], memory: _Memory) -> Box:
         address="" if several else hex(safe.bounded(first.address, 0, (1 << 64) - 1)),
         repeats=len(blocks),
         freed=freed,
-        leaked=first.leaked,
+        leaked=f"leaked: {born}never freed" if first.leaked else "",
     )
 
 
@@ -184,21 +197,38 @@ def _trim_arrows(box: Box, shown: set[Box]) -> None:
     box.arrows = [arrow for arrow in box.arrows if id(arrow) in kept]
 
 
-def scene_at(trace: Trace, index: int) -> Scene:
-    """Memory just after step `index`."""
+def _replay(trace: Trace, index: int) -> _Memory:
     memory = _Memory({block.id: block for block in trace.blocks})
     for earlier in trace.steps[: index + 1]:
         memory.apply(earlier)
-    step = trace.steps[index]
+    if index == len(trace.steps) - 1:  # a long run may have left out the steps that made its leaks
+        memory.met |= {block.id: block for block in trace.blocks if block.leaked}
+    memory.tidy(trace.steps[index])
+    return memory
+
+
+def _actor(step: Step, subject: Box | None) -> Box | None:
+    if step.launch:
+        return Box(f"kernel {safe.line(step.launch.kernel, 60)}", launch_shape(step.launch), on_host=False)
+    if step.action == "access" and subject:
+        reach = Arrow("access", subject, 0, 1, FAULTS["device-pointer-on-host"])
+        return Box("host code", f"line {safe.bounded(step.line)}" if step.line else "", on_host=True, arrows=[reach])
+    return None
+
+
+def scene_at(trace: Trace, index: int) -> Scene:
+    """Memory just after step `index`."""
+    memory, step = _replay(trace, index), trace.steps[index]
     boxes = _fold_blocks(memory)
     subject, origin = boxes.get(step.block), boxes.get(step.source)
-    kernel = None
-    if step.launch:
-        kernel = boxes[None] = Box(f"kernel {safe.line(step.launch.kernel, 60)}", launch_shape(step.launch), False)
+    if subject:
+        subject.refused = step.action == "free" and step.failed
+    if actor := _actor(step, subject):
+        boxes[None] = actor
     _fold_arrows(memory, boxes)
 
-    centre = [box for box in (kernel, subject, origin) if box]
-    in_order = list(dict.fromkeys([*([kernel] if kernel else []), *(boxes[met] for met in memory.met)]))
+    centre = [box for box in (actor, subject, origin) if box]
+    in_order = list(dict.fromkeys([*([actor] if actor else []), *(boxes[met] for met in memory.met)]))
     ranked = _by_importance(in_order, centre)
     shown = {box for side in (True, False) for box in [b for b in ranked if b.on_host == side][:BOXES_A_SIDE]}
     hidden: Counter[bool] = Counter()
@@ -207,4 +237,4 @@ def scene_at(trace: Trace, index: int) -> Scene:
             _trim_arrows(box, shown)
         else:
             hidden[box.on_host] += box.repeats
-    return Scene([box for box in in_order if box in shown], kernel, subject, origin, hidden)
+    return Scene([box for box in in_order if box in shown], actor, subject, origin, hidden)

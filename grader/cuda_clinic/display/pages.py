@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from jinja2 import Environment
     from markdown_it import MarkdownIt
 
+NAME = Markup(
+    '<code style="padding:0 3px;border-radius:3px;color:inherit;background-color:rgba(128,134,144,0.2)">{}</code>'
+)
 Tone = Literal["plain", "passed", "failed", "warning"]
 Pictures = bool | Sequence[Picture]  # True for those that explain the fault, False for none, or exactly these
 
@@ -41,7 +44,7 @@ def markdown_html(text: str) -> str:
 def _with_names(text: str) -> Markup:
     """Escapes the text, and sets what stands in backticks as code."""
     pieces = re.split("`([^`]+)`", text)
-    return Markup().join(Markup("<code>{}</code>").format(piece) if i % 2 else piece for i, piece in enumerate(pieces))
+    return Markup().join(NAME.format(piece) if i % 2 else piece for i, piece in enumerate(pieces))
 
 
 def _data_address(svg: str) -> str:

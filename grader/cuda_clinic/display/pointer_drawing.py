@@ -50,6 +50,8 @@ def _stack(scene: Scene) -> dict[Box, float]:
     for one, other in ((scene.origin, scene.subject), (scene.subject, scene.origin)):
         if one and other and other in tops:
             wanted[one] = tops[other]
+    if scene.actor and scene.actor.on_host:
+        wanted[scene.actor] = 0
     hosts = sorted((box for box in scene.boxes if box.on_host), key=lambda box: wanted.get(box, y))
     slack, y = y - TOP - sum(_height(box) + SPACING for box in hosts), TOP
     for box in hosts:
@@ -122,7 +124,7 @@ class _Drawing:
 
     def box(self, box: Box) -> None:
         x, y, canvas = self.lefts[box.on_host], self.tops[box], self.canvas
-        current = box in (self.scene.kernel, self.scene.subject)
+        current = box in (self.scene.actor, self.scene.subject)
         outline = "warn-line" if box.leaked else "ink-line" if current else "muted-line"
         if current and self.step.failed:
             outline = "bad-line"
@@ -130,7 +132,7 @@ class _Drawing:
         for offset in (6, 3) if box.repeats > 1 else ():
             canvas.box(x + offset, y + offset, BOX_WIDTH - 2 * offset, _height(box), style, radius=5)
         canvas.box(x, y, BOX_WIDTH, _height(box), style, 5, 2 if current else 1)
-        if box is self.scene.kernel:
+        if box is self.scene.actor:
             canvas.box(x + 1, y + 1, BOX_WIDTH - 2, HEAD - 2, "good-tint", radius=4)
         self.heading(box, x + 10, y)
         for number, arrow in enumerate(box.arrows):
@@ -149,9 +151,10 @@ class _Drawing:
         self.canvas.text(x + room, y + 15, aside, style, size, "end", room / 2)
         name_style = "muted mono bold struck" if box.freed else "ink mono bold"
         self.canvas.text(x, y + 15, box.name, name_style, 13, room=room - text_width(aside, size))
-        self.canvas.text(x, y + 32, box.facts, "ink" if box is self.scene.kernel else "muted", 11, room=room + 20)
+        self.canvas.text(x, y + 32, box.facts, "ink" if box is self.scene.actor else "muted", 11, room=room + 20)
         if box.status:
-            self.canvas.text(x, y + 49, box.status, "ink bold" if box.freed else "warn bold", 11, room=room)
+            colour = "bad" if box.refused else "ink" if box.freed else "warn"
+            self.canvas.text(x, y + 49, box.status, f"{colour} bold", 11, room=room + 12)
 
     def row(self, arrow: Arrow, x: float, y: float) -> None:
         canvas, colour = self.canvas, _colour(arrow)

@@ -9,6 +9,7 @@ from cuda_clinic.trace import Step, Trace
 
 def key_step(trace: Trace) -> int:
     """The step that best shows what went wrong; failing that the last launch, or else the last step."""
+    leaks = any(block.leaked for block in trace.blocks)  # they stand out only once the rest is freed
 
     def merit(index: int) -> tuple[int, int]:
         step = trace.steps[index]
@@ -17,7 +18,7 @@ def key_step(trace: Trace) -> int:
             return 4, -index
         if step.failed or bad:
             return 3 if step.failed else 2, -index
-        return bool(step.launch), index
+        return bool(step.launch) and not leaks, index
 
     return max(range(len(trace.steps)), key=merit, default=0)
 
@@ -35,10 +36,12 @@ def _deed(trace: Trace, step: Step) -> str:
         "launch": f"launch `{safe.line(step.launch.kernel, 60)}`" if step.launch else "launch",
         "free": f"free {subject}",
         "wait": "wait for the device",
+        "access": f"the host reaches into {subject}",
     }[step.action]
     if step.launch and not step.launch.ran:
         return f"{deed} (refused)"
-    return f"{deed} (failed)" if step.failed else deed
+    # A launch that ran has failed when it has a finding, even if the program saw no error.
+    return f"{deed} ({'faulty' if step.launch else 'failed'})" if step.failed else deed
 
 
 def _times(repeats: int) -> str:

@@ -1,0 +1,29 @@
+"""Pictures of what the emulator really records."""
+
+from cuda_clinic.display import run_pictures
+
+FILL = """import cupy as cp, numpy as np
+fill = cp.RawKernel('extern "C" __global__ void fill(int* out) { out[threadIdx.x] = 1; }', "fill")
+"""
+
+
+def picture_of(runner, source):
+    (picture,) = run_pictures(runner.run(source, "emulator"))
+    return picture
+
+
+def test_a_host_pointer_is_an_arrow_to_the_host(runner):
+    picture = picture_of(runner, FILL + "image = np.zeros(9, np.int32)\nfill((1,), (9,), (image.ctypes.data,))")
+    assert "out → image on the host  ✗ host address" in picture.text
+    assert picture.quote.place == "line 4"
+
+
+def test_a_missing_guard_is_a_map_with_an_overrun(runner):
+    picture = picture_of(runner, FILL + "data = cp.zeros(100, cp.int32)\nfill((1,), (128,), (data,))")
+    assert picture.text.split("\n")[1:] == ["# 100 written once: 0 to 99", "X 28 past the end: 100 to 127"]
+    assert picture.note == "`data[100]`, past the end, was written by thread 100 of block 0."
+
+
+def test_a_short_launch_is_a_map_with_a_gap(runner):
+    picture = picture_of(runner, FILL + "data = cp.empty(100, cp.int32)\nfill((1,), (64,), (data,))\ndata.get()")
+    assert ". 36 never written: 64 to 99" in picture.text
