@@ -81,7 +81,7 @@ class Launched:
         return [number for number, text in enumerate(self.source.split("\n"), 1) if "// here" in text]
 
     def clean(self):
-        assert (self.findings, self.fault) == ([], None)
+        assert (self.findings, self.fault) == ([], None), self.findings
         return self
 
     def only(self, kind, severity="error"):

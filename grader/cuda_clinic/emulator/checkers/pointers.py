@@ -8,7 +8,7 @@ import numpy as np
 
 from cuda_clinic.emulator.addresses import is_host_memory
 from cuda_clinic.emulator.checkers.footprint import Footprint
-from cuda_clinic.emulator.checkers.places import PAST, locate, shared_element
+from cuda_clinic.emulator.checkers.places import PAST, locate
 from cuda_clinic.emulator.checkers.provenance import Provenance, Source
 from cuda_clinic.emulator.execute.calls import CALL_SHIFT
 from cuda_clinic.emulator.execute.launch import ILLEGAL_ADDRESS, Launch
@@ -161,7 +161,7 @@ class Pointers:
         offset, size = address - region.address, counted(region.nbytes, "byte")
         lines = [
             f"the kernel {verb} {_side(offset)} of the shared array `{region.name}`",
-            f"It {verb} {stray.request.width} bytes at byte {offset:,}, {shared_element(region, offset, stray.request.width)}.",
+            f"It {verb} {counted(stray.request.width, 'byte')} at byte {offset:,}.",
         ]
         if region is launch.dynamic_shared:
             lines.append(

@@ -112,20 +112,17 @@ def atomic(operands: Operands, site: Site) -> Step:
     write = operands.writer(instruction.operands[0], dtype) if returns and operands.flow.is_used(site) else None
     locate, release = locator(operands, site, "atomic", size), releaser(instruction)
 
-    def change(access: Access, values: list[np.ndarray]) -> np.ndarray:
+    def change(access: Access, values: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
         launch, count = access.group.wave.launch, len(access.threads)
         launch.observer.accessing(access)
-        indices = element_indices(access, size, 1)
-        if masks := undefined_bits(access, size, indices):
-            _met_undefined(access, indices[0], masks[0], depends=name != "exch" or write is not None)
-        words = access.storage.words[size]
-        before = words.take(indices[0]) if launch.watching else None
+        (index,), words = element_indices(access, size, 1), access.storage.words[size]
+        before, mask = words.take(index), _take_undefined(access, index, size, is_use=name != "exch")
         own_values = [spread(own(access, value), count) for value in values]
-        found = update.apply(access, spread(indices[0], count), own_values, wanted=write is not None)
-        launch.changes += before is None or bool((before != words.take(indices[0])).any())
+        found = update.apply(access, spread(index, count), own_values, wanted=write is not None).view(bits)
+        launch.changes += not launch.watching or bool((before != words.take(index)).any())
         if write:
             launch.observer.acquired(access.threads)
-        return found.view(bits)
+        return found, None if mask is None else mask * (found == before)
 
     def step(group: Group) -> None:
         if group.undefined:
@@ -133,17 +130,25 @@ def atomic(operands: Operands, site: Site) -> Step:
         if release:
             release(group)
         values = [read(group) for read in readers]
-        found = [(access, change(access, values)) for access in locate(group)]
+        results = [(access, *change(access, values)) for access in locate(group)]
         if write:
-            write(group, gathered(group, found, bits), None)
+            found = gathered(group, [(access, found) for access, found, _ in results], bits)
+            tainted = [(access, mask) for access, _, mask in results if mask is not None]
+            write(group, found, gathered(group, tainted, bits) if tainted else None)
 
     return step
 
 
-def _met_undefined(access: Access, index: np.ndarray, mask: np.ndarray, depends: bool) -> None:
-    if depends:
-        observer = access.group.wave.observer
-        observer.loaded_undefined(access, [mask])
-        threads = access.threads[spread(mask != 0, len(access.threads))]
-        observer.used_undefined(access.request.site, access.group, "atomic", (), threads)
-    access.storage.undefined_words[mask.itemsize][index] = 0
+def _take_undefined(access: Access, index: np.ndarray, size: int, is_use: bool) -> np.ndarray | None:
+    """Mark the cells as defined. An exchange only moves their old bits, so it gets their mask and no report."""
+    masks = undefined_bits(access, size, [index])
+    if masks is None:
+        return None
+    observer = access.group.wave.observer
+    observer.loaded_undefined(access, masks)
+    access.storage.undefined_words[size][index] = 0
+    if not is_use:
+        return masks[0]
+    threads = access.threads[spread(masks[0] != 0, len(access.threads))]
+    observer.used_undefined(access.request.site, access.group, "atomic", (), threads)
+    return None

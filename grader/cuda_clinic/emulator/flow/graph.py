@@ -13,7 +13,9 @@ from cuda_clinic.emulator.ptx import Function, Instruction, Negated, Register, S
 WARP_OPCODES = {"shfl", "vote", "match", "redux", "elect"}
 BARRIER_OPCODES = {"bar", "barrier"}
 _LEAVES = {"ret", "exit", "trap"}
-_ENDS_BLOCK = {"bra", "brx", "call"} | _LEAVES | WARP_OPCODES | BARRIER_OPCODES
+_EFFECTS = {"ld", "st", "atom", "red"}
+_MEETINGS = {"call"} | WARP_OPCODES | BARRIER_OPCODES
+_ENDS_BLOCK = {"bra", "brx"} | _LEAVES | _MEETINGS
 
 
 @dataclass(eq=False)
@@ -127,13 +129,15 @@ def _order(nodes: list[Node]) -> list[Node]:
         for later in outgoing[number]:
             unmet[later] -= 1
             if not unmet[later]:
-                heapq.heappush(ready, (_first_line(parts[later]), later))
+                heapq.heappush(ready, (_source_order(parts[later]), later))
     return ordered
 
 
-def _first_line(part: list[Node]) -> int:
-    lines = (site.instruction.own_line for node in part for site in node.sites)
-    return min(filter(None, lines), default=0)
+def _source_order(part: list[Node]) -> int:
+    """So the body of an early return runs before the barrier below it, and an `else` after the barrier above it."""
+    instructions = (site.instruction for node in part for site in node.sites)
+    effects = (each for each in instructions if each.opcode in _EFFECTS or each.opcode in _MEETINGS)
+    return max((2 * each.own_line + (each.opcode in _MEETINGS) for each in effects), default=0)
 
 
 def _order_loop(part: list[Node], entries: list[tuple[Node, Node]]) -> list[Node]:

@@ -1,0 +1,188 @@
+"""The race checker, on guilty kernels and on innocent ones that look like them."""
+
+import pytest
+
+from tests.emulator.support import Launched, ints, zeros
+
+PRELUDE = """KERNEL(int* x, int* y, int* flag, int n) {
+    __shared__ int s[256];
+    int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
+"""
+
+
+def launch(body, grid, block, debug=False):
+    size = max(grid * block, 256) + 1
+    arrays = {"x": ints(size), "y": zeros(size), "flag": zeros(4)}
+    return Launched(f"{PRELUDE}{body}\n}}", grid, block, debug=debug, **arrays, n=block)
+
+
+def pair(guilty_text, cure, body, grid=1, block=64):
+    """A body with a `$` in it is guilty with the first text there, and innocent with the second."""
+    return (body.replace("$", guilty_text), grid, block), (body.replace("$", cure), grid, block)
+
+
+PAIRS = {
+    "lost update": pair("*y += t", "atomicAdd(y, t)", "$;  // here"),
+    "lost count": pair("*y += 1", "atomicAdd(y, 1)", "$;  // here", 8, 1),
+    "volatile is no atomic": pair("*(volatile int*)y += 1", "atomicAdd(y, 1)", "$;  // here"),
+    "different stores": pair("0", "i", "y[$] = i;  // here"),
+    "bytes of one word": pair("t / 2", "t", "((char*)y)[$] = t;  // here"),
+    "vector over a word": pair("3", "4", "if (t == 0) *(int4*)y = *(int4*)x;\n if (t == 1) y[$] = n;  // here"),
+    "in-place shift": pair("", "__syncthreads();", "int v = x[t + 1]; $\n x[t] = v;  // here"),
+    "missing barrier": pair("", "__syncthreads();", "s[t] = x[t]; $\n y[t] = s[n - 1 - t];  // here"),
+    "within a warp": pair("", "__syncwarp();", "s[t] = x[t]; $\n y[t] = s[t ^ 1];  // here"),
+    "syncwarp across warps": pair("__syncwarp", "__syncthreads", "s[t] = x[t]; $();\n y[t] = s[t ^ 32];  // here"),
+    "half a warp syncs": pair(
+        "16", "8", "s[t] = x[t]; if (t < 16) { __syncwarp(0xffff);\n y[t] = s[t ^ $]; }  // here"
+    ),
+    "a fence is no barrier": pair("__threadfence", "__syncthreads", "y[t] = t; $();\n x[t] = y[t ^ 1];  // here"),
+    "trailing barrier": pair(
+        "",
+        "__syncthreads();",
+        """int sum = 0;
+        for (int k = 0; k < n / 16; k++) {
+            s[t] = x[t] + k;  // here
+            __syncthreads();
+            for (int j = 0; j < n; j++) sum += s[j];
+            $
+        }
+        y[t] = sum;""",
+    ),
+    "barrier across blocks": pair("(i + n) % 256", "i ^ 1", "y[i] = i; __syncthreads();\n x[i] = y[$];  // here", 4),
+    "blocks of different waves": pair(
+        "y[0]", "y[1]", "if (i == 0) y[0] = 1;\n if (i == 99999) x[0] = $;  // here", 400, 250
+    ),
+    "read in an earlier wave": pair(
+        "y[0]", "y[1]", "if (i < 99999) x[i] = y[0];\n if (i == 99999) $ = 5;  // here", 400, 250
+    ),
+    "own read hides no other": pair("", "__syncthreads();", "y[t] = x[0]; $\n if (t == n - 1) x[0] += n;  // here"),
+    "histogram read early": pair(
+        "", "__syncthreads();", "s[t] = 0; __syncthreads(); atomicAdd(&s[x[t] % 7], 1); $\n y[t] = s[t];  // here"
+    ),
+    "histogram cleared late": pair(
+        "", "__syncthreads();", "s[t] = 0; $\n atomicAdd(&s[x[t] % 7], 1);  // here\n __syncthreads(); y[t] = s[t];"
+    ),
+    "counter read early": pair(
+        "", "__syncthreads();", "y[atomicAdd(flag, 1)] = t; $\n if (t == 0) x[0] = *flag;  // here"
+    ),
+    "volatile warp reduction": pair(
+        "",
+        "__syncwarp();",
+        """volatile int* v = s; v[t] = x[t]; __syncthreads();
+        for (int d = 16; d; d /= 2) { if (t < d) v[t] += v[t + d]; $ }  // here
+        if (t == 0) *y = v[0];""",
+        block=32,
+    ),
+    "last block": pair(
+        "",
+        "__threadfence();",
+        """__shared__ bool last;
+        if (t == 0) { y[blockIdx.x] = i; $ last = atomicAdd(flag, 1) == gridDim.x - 1; }
+        __syncthreads();
+        if (last && t < gridDim.x) x[t] = y[t];  // here
+        if (last && t == 0) *flag = 0;""",
+        grid=8,
+    ),
+    "last block, whole tiles": pair(
+        "__threadfence_block",
+        "__threadfence",
+        """y[i] = i; __syncthreads();
+        if (t == 0) { $(); s[0] = atomicAdd(flag, 1); }
+        __syncthreads();
+        if (s[0] == gridDim.x - 1) x[t] = y[t];  // here""",
+        grid=100,
+        block=256,
+    ),
+    "signal that nobody reads": pair(
+        "",
+        "while (atomicAdd(flag, 0) < 2) {}",
+        "y[i] = 1; __threadfence(); atomicAdd(flag, 1); $\n x[i] = y[1 - i];  // here",
+        grid=2,
+        block=1,
+    ),
+    "work outside the lock": pair(
+        "atomicExch(flag, 0); *y += 1;",
+        "*y += 1; __threadfence(); atomicExch(flag, 0);",
+        "while (atomicCAS(flag, 0, 1)) {} __threadfence(); $  // here",
+        grid=4,
+        block=1,
+    ),
+    "maximum": pair("*y = x[i]", "atomicMax(y, x[i])", "if (x[i] > *y) $;  // here", 100, 256),
+    "release and acquire": pair(
+        "relaxed",
+        "release",
+        """if (i == 1) { *y = 5; asm volatile("st.$.gpu.u32 [%0], 1;" :: "l"(flag) : "memory"); }
+        if (i == 0) {
+            int seen;
+            do asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(seen) : "l"(flag) : "memory"); while (!seen);
+            *x = *y;  // here
+        }""",
+        grid=2,
+        block=1,
+    ),
+}
+INNOCENT = {
+    **{name: innocent for name, (_, innocent) in PAIRS.items()},
+    "compare-and-swap loop": (
+        "int old = *y, guess; do { guess = old; old = atomicCAS(y, guess, guess * 3 + t); } while (old != guess);",
+        3,
+        40,
+    ),
+    "tree reduction": (
+        """s[t] = x[i]; __syncthreads();
+        for (int d = n / 2; d; d /= 2) { if (t < d) s[t] += s[t + d]; __syncthreads(); }
+        if (t == 0) y[blockIdx.x] = s[0];""",
+        5,
+        128,
+    ),
+    "blocks with different trip counts": (
+        "for (int k = 0; k <= blockIdx.x; k++) { s[t] = k; __syncthreads(); y[i] += s[t ^ 33]; __syncthreads(); }",
+        4,
+        64,
+    ),
+    "lock taken inside the loop": (
+        """for (bool done = false; !done;)
+            if (!atomicCAS(flag, 0, 1)) { __threadfence(); *y += 1; __threadfence(); atomicExch(flag, 0); done = true; }""",
+        2,
+        33,
+    ),
+}
+WARNED = {
+    "one value": ("if (x[i] > 5) *y = 1;  // here", 4, 64),
+    "one value, then read": ("s[0] = n;  // here\n y[t] = ((volatile int*)s)[0];", 1, 64),
+    "one value from two lines": ("if (t == 0) y[x[t]] = 1;\n if (t == 40) y[x[t] - 40] = 1;  // here", 1, 64),
+    "test, then set": ("if (!y[x[i] % 9]) y[x[i] % 9] = 1;  // here", 100, 256),
+    "volatile stop flag": ("volatile int* f = flag; if (*f) return;\n if (x[i] == 70) *f = 1;  // here", 2, 64),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_guilty(name):
+    run = launch(*PAIRS[name][0])
+    first = run.findings[0]
+    assert (first.kind, first.severity, run.fault) == ("race", "error", None)
+    assert set(run.marked) & {first.line, *first.related_lines}
+
+
+@pytest.mark.parametrize("debug", [False, True], ids=["optimised", "debug"])
+@pytest.mark.parametrize("name", INNOCENT)
+def test_innocent(name, debug):
+    launch(*INNOCENT[name], debug).clean()
+
+
+@pytest.mark.parametrize("name", WARNED)
+def test_what_may_be_intended_is_a_warning(name):
+    assert {(each.kind, each.severity) for each in launch(*WARNED[name]).findings} == {("race", "warning")}
+
+
+def test_both_sides_are_shown():
+    finding = launch("__syncthreads();\n s[t] = x[t];\n y[i] = s[n - 1 - t];  // here", 2, 64).only("race")
+    assert finding.message.split("\n") == [
+        "one thread reads what another writes, in no fixed order",
+        "Thread 63 of block 0 writes element 63 of `s` in shared memory on line 5.",
+        "Thread 0 of block 0 reads it on line 6.",
+        "No barrier stands between the two, so either can come first.",
+    ]
+    sides = [(each.action, each.line, each.barriers, each.barrier_before) for each in finding.accesses]
+    assert sides == [("write", 5, 1, 4), ("read", 6, 1, 4)]
+    assert (finding.who, finding.count, finding.related_lines) == ("thread 0 of block 0, and 127 others", 128, (5,))
