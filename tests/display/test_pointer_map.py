@@ -112,3 +112,18 @@ def test_a_leak_is_shown_at_the_end_even_if_its_step_went_unrecorded():
 def test_a_host_temporary_is_shown_only_while_it_is_copied():
     trace = Trace((TABLE, Block(9, "host", "", 0x9000, 8)), (Step("copy", 1, 1, 9), launch()))
     assert ["(unnamed)" in pointer_map(trace, step).text for step in (0, 1)] == [True, False]
+
+
+def test_a_device_address_on_the_host_is_bad_only_when_the_host_follows_one():
+    held = Pointer(9, "next", 2, 0x2000, fault="device-pointer-on-host")
+    steps = (Step("copy", 1, 9, 1, pointers=(held,)), Step("wait", 2), Step("access", 3, 2, failed=True))
+    trace = Trace((TABLE, PLANE, Block(9, "host", "back", 0x9000, 8)), steps)
+    assert "next → plane on the device\n" in pointer_map(trace, 0).text
+    assert "next → plane on the device  ✗ device address" in pointer_map(trace).text
+    assert key_step(replace(trace, steps=steps[:2])) == 1
+
+
+def test_a_table_stands_above_what_it_points_to():
+    steps = (LINKED[1], LINKED[0], LINKED[2])
+    drawn = words(pointer_map(Trace((TABLE, PLANE), steps)).svg)
+    assert drawn.index("table") < drawn.index("plane")

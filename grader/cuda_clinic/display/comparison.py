@@ -15,6 +15,7 @@ HEADINGS = ("index", "expected", "returned", "difference")
 PANEL = 224
 MOST_PIXELS = 112  # along one side; noise of this size still compresses to a few tens of kilobytes
 LEFT = 104
+TABLE_HEIGHT = 96
 WRONG_COLOUR = (235, 64, 52)  # stands out on both papers
 
 
@@ -45,14 +46,15 @@ def _text(mismatch: Mismatch, wrong: np.ndarray) -> str:
     return "\n".join([*lines, *([more] if elements.size > 5 else [])])
 
 
-def _draw_table(canvas: Canvas, top: float, mismatch: Mismatch, wrong: np.ndarray) -> float:
-    """The first wrong element among its neighbours. Returns the height below."""
+def _draw_table(canvas: Canvas, top: float, mismatch: Mismatch, wrong: np.ndarray) -> int:
+    """The first wrong element among its neighbours. Returns how many elements found room."""
     start = max(0, int(wrong.argmax()) - 2)
     columns = [_column(mismatch, wrong, element) for element in range(start, min(start + 10, wrong.size))]
     width = min(200, max(60, *(text_width(cell) + 18 for column in columns for cell in column)))
+    del columns[int((WIDTH - MARGIN - LEFT) / width) :]
     for row, heading in enumerate(HEADINGS):
         canvas.text(MARGIN, top + 24 * row + 12, heading, "muted" if row == 0 else "ink bold")
-    for number, column in enumerate(columns[: int((WIDTH - MARGIN - LEFT) / width)]):
+    for number, column in enumerate(columns):
         x, differs = LEFT + number * width, bool(column[-1])
         if differs:
             canvas.box(x + 1, top + 48, width - 2, 48, "bad-tint", radius=3)
@@ -60,19 +62,19 @@ def _draw_table(canvas: Canvas, top: float, mismatch: Mismatch, wrong: np.ndarra
         for row, (cell, style) in enumerate(zip(column, styles, strict=True)):
             canvas.text(x + width - 8, top + 24 * row + 12, cell, f"{style} mono", 12, "end", width - 12)
     canvas.line((MARGIN, top + 23), (WIDTH - MARGIN, top + 23), "rule-line")
-    return top + 96
+    return len(columns)
 
 
-def _draw_strip(canvas: Canvas, wrong: np.ndarray) -> float:
+def _draw_strip(canvas: Canvas, top: float, wrong: np.ndarray) -> float:
     """Where in the whole output the wrong elements lie. Returns the height below."""
     cells, width = strip(wrong.ravel(), 155), WIDTH - MARGIN - LEFT
-    canvas.text(MARGIN, MARGIN + 11, "where", "ink bold")
-    draw_cells(canvas, (LEFT, MARGIN + 2), (width / cells.size, 18), cells[None], {0: "good-tint", 1: "crossed"})
-    canvas.box(LEFT, MARGIN + 2, width, 18, "muted-line")
-    canvas.text(LEFT, MARGIN + 31, "0", "muted mono", 10)
-    canvas.text(LEFT + width / 2, MARGIN + 31, "plain: right · crossed: wrong", "muted", 10, "middle")
-    canvas.text(LEFT + width, MARGIN + 31, f"{wrong.size - 1:,}", "muted mono", 10, "end")
-    return MARGIN + 44
+    canvas.text(MARGIN, top + 21, "where", "ink bold")
+    draw_cells(canvas, (LEFT, top + 12), (width / cells.size, 18), cells[None], {0: "good-tint", 1: "crossed"})
+    canvas.box(LEFT, top + 12, width, 18, "muted-line")
+    canvas.text(LEFT, top + 41, "0", "muted mono", 10)
+    canvas.text(LEFT + width / 2, top + 41, "plain: right · crossed: wrong", "muted", 10, "middle")
+    canvas.text(LEFT + width, top + 41, f"{wrong.size - 1:,}", "muted mono", 10, "end")
+    return top + 46
 
 
 def _png(pixels: np.ndarray) -> str:
@@ -136,8 +138,10 @@ def comparison_picture(mismatch: Mismatch) -> Picture | None:
         return None
     canvas = Canvas()
     is_image = mismatch.image and wrong.ndim in (2, 3) and _is_real(mismatch.expected) and _is_real(mismatch.actual)
-    top = _draw_images(canvas, mismatch, wrong) if is_image else _draw_strip(canvas, wrong)
-    bottom = _draw_table(canvas, top, mismatch, wrong)
+    top = _draw_images(canvas, mismatch, wrong) if is_image else MARGIN
+    listed, bottom = _draw_table(canvas, top, mismatch, wrong), top + TABLE_HEIGHT
+    if listed < wrong.size and not is_image:
+        bottom = _draw_strip(canvas, bottom, wrong)
     title = (
         f"`{safe.line(mismatch.output, 60)}`: {np.count_nonzero(wrong):,} of {safe.count(wrong.size, 'value')} wrong"
     )

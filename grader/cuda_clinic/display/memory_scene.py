@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cuda_clinic.display import safe
 from cuda_clinic.trace import Block, Launch, Pointer, Step, Trace
@@ -66,6 +66,11 @@ class Scene:
     hidden: Counter[bool]  # blocks that found no room, by whether they are on the host
 
 
+def is_bad(pointer: Pointer, step: Step) -> bool:
+    """The host may rightly hold a device address, so that is a fault only at the step that follows one."""
+    return bool(pointer.fault) and (pointer.fault != "device-pointer-on-host" or step.action == "access")
+
+
 @dataclass
 class _Memory:
     """The blocks met so far in order, when each was freed, and the pointers that each holds."""
@@ -74,6 +79,7 @@ class _Memory:
     met: dict[int, Block] = field(default_factory=dict)
     freed: dict[int, int | None] = field(default_factory=dict)
     held: dict[int | None, list[Pointer]] = field(default_factory=dict)  # under None, the kernel's arguments
+    fields: dict[int | None, frozenset[str]] = field(default_factory=dict)  # these tell a table from its planes
 
     def apply(self, step: Step) -> None:
         ends = (end for pointer in step.pointers for end in (pointer.source, pointer.target))
@@ -89,10 +95,19 @@ class _Memory:
         for pointer in step.pointers:
             found[pointer.source].append(pointer)
         self.held.update(found)
+        self.fields.update({holder: frozenset(each.label for each in held) for holder, held in found.items()})
+
+    def _is_on_host(self, number: int | None) -> bool:
+        return number in self.met and self.met[number].space == "host"
 
     def tidy(self, step: Step) -> None:
-        """Forgets the host's temporaries, which are long gone, unless this step or a pointer involves them."""
+        """Forgets the host's temporaries and the pointers it holds, unless this step or a pointer involves them."""
         involved = {step.block, step.source, *(pointer.target for held in self.held.values() for pointer in held)}
+        self.held = {
+            holder: [pointer if is_bad(pointer, step) else replace(pointer, fault="") for pointer in pointers]
+            for holder, pointers in self.held.items()
+            if holder in involved or step.action == "access" or not self._is_on_host(holder)
+        }
         self.met = {
             number: block
             for number, block in self.met.items()
@@ -125,7 +140,8 @@ def _facts(blocks: list[Block]) -> str:
     size = safe.count(first.nbytes if alike else sum(block.nbytes for block in blocks), "byte")
     if len(blocks) > 1:
         size += " each" if alike else " in all"
-    dtype = first.dtype if re.fullmatch(r"\w{0,16}", first.dtype) else "struct"
+    dtype = first.dtype if all(block.dtype == first.dtype for block in blocks) else ""
+    dtype = dtype if re.fullmatch(r"\w{0,16}", dtype) else "struct"
     shape = f"[{safe.dimensions(first.shape)}]" if dtype and alike and first.shape else ""
     special = first.space if first.space in ("managed", "pinned") else ""
     return " · ".join(filter(None, [special, dtype + shape, size]))
@@ -154,7 +170,8 @@ def _fold_blocks(memory: _Memory) -> dict[int | None, Box]:
     alike = defaultdict(list)
     for block in memory.met.values():
         fate = (memory.freed.get(block.id, "live"), block.leaked)
-        alike[block.space, _without_indices(block.name), block.line, block.dtype, fate].append(block)
+        role = block.dtype if block.space == "host" else memory.fields.get(block.id)
+        alike[block.space, _without_indices(block.name), block.line, role, fate].append(block)
     boxes: dict[int | None, Box] = {}
     for blocks in alike.values():
         for group in [blocks] if len(blocks) >= FOLD_FROM else [[block] for block in blocks]:
@@ -197,6 +214,22 @@ def _trim_arrows(box: Box, shown: set[Box]) -> None:
     box.arrows = [arrow for arrow in box.arrows if id(arrow) in kept]
 
 
+def _downhill(boxes: list[Box]) -> list[Box]:
+    """Each box is followed by what it points to, so that arrows are short and run down the page."""
+    placed: dict[Box, None] = {}
+
+    def place(box: Box) -> None:
+        placed[box] = None
+        for arrow in box.arrows:
+            if arrow.target and arrow.target not in placed:
+                place(arrow.target)
+
+    targets = {arrow.target for box in boxes for arrow in box.arrows}
+    for box in sorted(boxes, key=lambda box: box in targets):
+        place(box)
+    return list(placed)
+
+
 def _replay(trace: Trace, index: int) -> _Memory:
     memory = _Memory({block.id: block for block in trace.blocks})
     for earlier in trace.steps[: index + 1]:
@@ -237,4 +270,4 @@ def scene_at(trace: Trace, index: int) -> Scene:
             _trim_arrows(box, shown)
         else:
             hidden[box.on_host] += box.repeats
-    return Scene([box for box in in_order if box in shown], actor, subject, origin, hidden)
+    return Scene(_downhill([box for box in in_order if box in shown]), actor, subject, origin, hidden)

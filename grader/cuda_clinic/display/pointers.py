@@ -1,7 +1,7 @@
 """The pointer map: which memory each pointer leads to, at any step of a run."""
 
 from cuda_clinic.display import safe, wording
-from cuda_clinic.display.memory_scene import Arrow, Box, Scene, block_name, scene_at
+from cuda_clinic.display.memory_scene import Arrow, Box, Scene, block_name, is_bad, scene_at
 from cuda_clinic.display.picture import Picture
 from cuda_clinic.display.pointer_drawing import draw_scene
 from cuda_clinic.trace import Step, Trace
@@ -13,7 +13,7 @@ def key_step(trace: Trace) -> int:
 
     def merit(index: int) -> tuple[int, int]:
         step = trace.steps[index]
-        bad = any(pointer.fault for pointer in step.pointers)
+        bad = any(is_bad(pointer, step) for pointer in step.pointers)
         if step.launch and bad:
             return 4, -index
         if step.failed or bad:
