@@ -30,7 +30,11 @@ def script(tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "status", "kinds"),
-    [(HEALTHY, 0, []), (ILLEGAL_ADDRESS, 1, ["host-pointer"]), ("import cupy\ncupy.fft.fft", 3, ["unsupported"])],
+    [
+        (HEALTHY, 0, []),
+        (ILLEGAL_ADDRESS, 1, ["host-pointer"]),
+        ("import cupy\ncupy.cuda.runtime.createTextureObject(0, 0)", 3, ["unsupported"]),
+    ],
     ids=["clean", "faulty", "unsupported"],
 )
 def test_run_prints_one_object_and_a_status(script, source, status, kinds):

@@ -38,8 +38,8 @@ def test_only_allowed_folders_are_in_sight(boxed, runner, tmp_path):
 
 @pytest.mark.sandbox
 def test_nothing_outside_the_scratch_folder_can_be_written(boxed):
-    source = "import os, sys\nprint([os.access(p, os.W_OK) for p in ('.', '/', '/usr', '/dev', sys.prefix)])"
-    assert boxed.run(source, "emulator").stdout == "[True, False, False, False, False]\n"
+    source = "import os, sys\nprint([os.access(p, os.W_OK) for p in ('.', '/', '/usr', '/dev', '/proc/sys/kernel/hostname', sys.prefix)])"
+    assert boxed.run(source, "emulator").stdout == "[True, False, False, False, False, False]\n"
 
 
 @pytest.mark.sandbox

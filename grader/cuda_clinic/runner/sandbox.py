@@ -15,6 +15,8 @@ PACKAGE = Path(__file__).resolve().parents[1]
 SCRATCH_BYTES = 512 << 20
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf.d")
+# Root could write these even with no capabilities. The NVIDIA driver does not start if all of /proc is read-only.
+_KERNEL_SETTINGS = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/driver", "/proc/fs")
 _LIBRARIES = ("numpy", "psutil", "cuda", "nvidia", "cupy")
 _FOLDER_VARIABLES = ("CUDA_PATH", "CUDA_HOME", "LD_LIBRARY_PATH")
 _VARIABLES = (*_FOLDER_VARIABLES, "PATH", "CONDA_PREFIX", "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE")
@@ -87,7 +89,8 @@ class Sandbox:
         sandbox = cls(
             (
                 *(program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
-                *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
+                *("--proc", "/proc", "--dev", "/dev"),
+                *(word for path in _KERNEL_SETTINGS for word in ("--ro-bind-try", path, path)),
                 *(*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm"),
                 *_mounts([*map(Path, hide), PACKAGE / "course", *checkout]),
             )
