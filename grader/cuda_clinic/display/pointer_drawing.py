@@ -4,6 +4,7 @@ Arrows between the two memories cross the gap in the middle. Arrows within one r
 no arrow ever passes over a box.
 """
 
+import math
 from dataclasses import dataclass
 
 from cuda_clinic.display import safe
@@ -89,6 +90,7 @@ class _Drawing:
 
     def __post_init__(self) -> None:
         self.canvas = Canvas()
+        self.faults: list[Point] = []
         self.tops = _stack(self.scene)
         self.lanes = _lanes(self.scene, self.tops)
         host_left = MARGIN + self.outer_room(True)
@@ -112,6 +114,8 @@ class _Drawing:
         for box, number, arrow in sorted(arrows, key=lambda item: bool(item[2].fault)):
             self.arrow(box, self.tops[box] + _row(box, number), arrow)
         self.copy()
+        for point in self.faults:
+            self.canvas.cross(*point)
         return self.canvas.svg(bottom, self.lefts[False] + BOX_WIDTH + self.outer_room(False) + MARGIN)
 
     def panel(self, on_host: bool, bottom: float) -> None:
@@ -178,7 +182,7 @@ class _Drawing:
         elif across:
             middle = self.curve(start, (self.edge(target, True), self.tops[target] + HEAD / 2), style, colour, pen)
             if arrow.fault:
-                canvas.cross(*middle)
+                self.mark(middle)
         else:
             out = -1 if box.on_host else 1
             reach = out * (22 + LANE * self.lanes[target, bool(arrow.fault)])
@@ -188,8 +192,13 @@ class _Drawing:
             canvas.path(f"M{start[0]} {y}{route}H{start[0] + 8 * out}", style, pen)
             canvas.arrowhead((start[0] + out, end), -out, colour)
             if arrow.fault:
-                canvas.cross(start[0] + reach, (y + end) / 2)
+                self.mark((start[0] + reach, (y + end) / 2))
         canvas.box(start[0] - 3.5, y - 3.5, 7, 7, colour, radius=4)
+
+    def mark(self, point: Point) -> None:
+        """Bad arrows that run close together share one cross."""
+        if all(math.dist(point, other) > 2 * ROW for other in self.faults):
+            self.faults.append(point)
 
     def loose_end(self, start: Point, heading: int, arrow: Arrow) -> None:
         """A pointer into no known block ends in the gap, at its address."""
