@@ -105,7 +105,7 @@ class _Hearing:
         if on != "gpu" or endless or (quick and emulated.proofs):
             return self._verdict(emulated, emulated.run)
         try:
-            real = self._on_gpu(reuse=quick, retry=not emulated.proofs)
+            real = self._on_gpu(reuse=quick, retry=not emulated.faults)
         except MachineError:
             if not emulated.proofs:
                 raise

@@ -1,5 +1,6 @@
 """Bubblewrap around the workers: no network, no other processes, and only an allow-list of folders."""
 
+import compileall
 import importlib.util
 import os
 import shutil
@@ -99,6 +100,8 @@ class Sandbox:
         result = subprocess.run(trial, capture_output=True, text=True, env=sandbox.environment())
         if result.returncode:
             raise MachineError(f"The sandbox does not work here: {result.stderr.strip() or 'bwrap failed'}. {_REMEDY}")
+        for layer in ("emulator", "standin", "runner"):  # workers cannot write byte code, and would each compile it
+            compileall.compile_dir(PACKAGE / layer, quiet=2)
         return sandbox
 
     def wrap(self, command: list[str], gpu: bool) -> list[str]:
