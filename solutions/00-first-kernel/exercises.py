@@ -16,7 +16,7 @@ def whole_blocks(rng: np.random.Generator) -> Inputs:
 
 
 def temperatures(rng: np.random.Generator) -> Inputs:
-    for n in (40, 1, 32, 33, 1031):
+    for n in (40, 32, 33, 95, 1031):
         yield {"celsius": rng.uniform(1, 100, n).astype(np.float32)}
 
 

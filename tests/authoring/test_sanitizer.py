@@ -32,6 +32,17 @@ def test_clean_needs_both_the_summary_and_a_finished_program(lesson, tmp_path, m
     assert faults(lesson) == ("" if clean else f"it is not clean (exit status {status}):\n{output}")
 
 
+def test_the_replay_calls_the_solution_on_each_of_the_judges_inputs(lesson, runner):
+    solution = "def scaled(x, factor): print(x.size)"
+    program = f"""
+from cuda_clinic.authoring.replay import load_lesson, replay
+lesson = load_lesson({str(lesson)!r})
+replay(lesson, lesson.exercises[0], {solution!r}, 0)
+"""
+    run = runner.run(program, "emulator")
+    assert (run.error, run.stdout) == (None, f"5\n64\n65\n200\n{FINISHED}\n")
+
+
 @pytest.mark.gpu
 def test_the_real_sanitizer_passes_the_solution_and_sees_a_missing_guard(lesson):
     try:

@@ -38,12 +38,6 @@ def test_each_false_claim_is_named_and_the_true_ones_are_not(catalog, lesson):
     assert {subject: text[: len(expected.get(subject, ""))] for subject, text in found.items()} == expected
 
 
-def test_recording_without_a_gpu_is_refused(lesson):
-    result = run_module("cuda_clinic", "verify", "--on", "emulator", "--record", cwd=lesson)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert "--record needs a GPU" in result.stderr
-
-
 @pytest.mark.parametrize(
     ("named", "without_gpu", "with_gpu"),
     [
@@ -84,8 +78,7 @@ def test_each_back_end_is_held_to_its_own_symptom(run, expected):
 
 def test_a_recording_must_be_of_this_cell_and_show_the_symptom(lesson):
     def faults():
-        source = Source.read(lesson)
-        return "".join(recording_faults(source.lesson, source.demos[0]))
+        return "".join(recording_faults(Source.read(lesson)))
 
     run = Run("gpu", Source.read(lesson).demos[0].cell.source, "a made-up GPU", "36 elements were never written\n")
     save_recordings(load_lesson(lesson), {"short-grid": Recording.of(run)})

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from cuda_clinic.authoring.source import Program
-from cuda_clinic.exercises import Demo, LessonFolder, Symptom, load_recordings
+from cuda_clinic.authoring.source import Program, Source
+from cuda_clinic.exercises import Demo, Symptom, load_recordings
 from cuda_clinic.findings import Backend, Finding, Run
 
 RECORD_AGAIN = "Run `clinic verify --on gpu --record`, or delete its entry from recordings.json"
@@ -46,16 +46,13 @@ def _output_departures(symptom: Symptom, run: Run) -> Iterator[str]:
         yield f"it should end with the error {symptom.error!r}, but {ending}"
 
 
-def recording_faults(lesson: LessonFolder, program: Program) -> Iterator[str]:
-    """A recording must be of this cell, and must show the symptom that a live GPU is held to."""
-    recording = load_recordings(lesson).get(program.id)
-    if recording is None:
-        return
-    run = recording.replay(program.cell.source)
-    if run is None:
-        yield f"the cell has changed since it was recorded. {RECORD_AGAIN}"
-    else:
-        yield from (f"{departure}. {RECORD_AGAIN}" for departure in departures(lesson.demo(program.id), run))
+def recording_faults(source: Source) -> Iterator[str]:
+    """A recording must be of today's cell, and must show the symptom that a live GPU is held to."""
+    cells = {program.id: program.cell.source for program in source.demos}
+    for name, recording in load_recordings(source.lesson).items():
+        run = recording.replay(cells.get(name, ""))
+        faults = departures(source.lesson.demo(name), run) if run else ["the cell has changed since it was recorded"]
+        yield from (f"demo `{name}`: {fault}. {RECORD_AGAIN}" for fault in faults)
 
 
 def listed(findings: Iterable[Finding]) -> str:
