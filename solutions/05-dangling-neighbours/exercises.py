@@ -1,0 +1,400 @@
+"""Lesson 05: pointers inside structs must be rebased in both directions, or replaced by indices.
+
+The inputs describe links by index. Each harness turns them into host pointers beside the answer.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom
+from cuda_clinic.trace import Trace
+
+Inputs = Iterator[dict[str, Any]]
+Answer = Callable[..., Any]
+
+PAIRED = np.dtype([("mass", "f4"), ("density", "f4"), ("nearest", "i8")])
+NEIGHBOUR = np.dtype([("particle", "i8"), ("distance", "f4"), ("weight", "f4")])
+PARTICLE = np.dtype([("mass", "f4"), ("density", "f4"), ("pressure", "f4"), ("count", "i4"), ("neighbours", "i8")])
+NODE = np.dtype([("threshold", "f4"), ("value", "f4"), ("left", "i8"), ("right", "i8")])
+NOBODY = -1  # the index that stands for a null pointer
+FORUM_SIZE = (1970, 128)
+SEGFAULT = "(?i)segmentation fault"
+
+
+def masses(rng: np.random.Generator, n: int) -> np.ndarray:
+    """All different, so that no list has two heaviest neighbours."""
+    return (1 + rng.permutation(n) + rng.uniform(0, 0.5, n)).astype(np.float32)
+
+
+def pairs(rng: np.random.Generator) -> Inputs:
+    for n in (3, 64, 65, 150):
+        yield {"mass": masses(rng, n), "nearest": (np.arange(n) + rng.integers(1, n, n)) % n}
+
+
+def cloud(rng: np.random.Generator, n: int, most: int) -> dict[str, np.ndarray]:
+    """Particle `i` has the neighbours `others[i]`, and keeps them in row `rows[i]` of the lists."""
+    counts = rng.integers(1, most + 1, n)
+    counts[rng.choice(n, 2, replace=False)] = 0, most
+    steps = rng.permuted(np.tile(np.arange(1, most + 1), (n, 1)), axis=1)
+    others = np.where(np.arange(most) < counts[:, None], (np.arange(n)[:, None] + steps) % n, NOBODY)
+    return {
+        "mass": masses(rng, n),
+        "others": others.astype(np.int16),
+        "weights": rng.uniform(0.5, 2, (n, most)).astype(np.float32),
+        "rows": np.roll(np.arange(n), rng.integers(1, n)),
+    }
+
+
+def small_clouds(rng: np.random.Generator) -> Inputs:
+    for n, most in ((4, 3), (9, 1), (64, 5), (70, 11)):
+        yield cloud(rng, n, most)
+
+
+def clouds_up_to_the_forums(rng: np.random.Generator) -> Inputs:
+    for n, most in ((4, 3), (9, 1), (70, 5), FORUM_SIZE):
+        yield cloud(rng, n, most)
+
+
+def tree(rng: np.random.Generator, leaves: int) -> dict[str, Any]:
+    """A tree that splits the range from 0 to 1, with its nodes in no order and its root never first."""
+    size = 2 * leaves - 1
+    places = np.roll(np.arange(size), rng.integers(1, size) if size > 1 else 0).tolist()
+    thresholds, children = np.zeros(size, np.float32), np.full((size, 2), NOBODY)
+
+    def grow(cuts: np.ndarray) -> int:
+        node = places.pop(0)
+        if cuts.size:
+            split = rng.integers(cuts.size)
+            thresholds[node] = cuts[split]
+            children[node] = grow(cuts[:split]), grow(cuts[split + 1 :])
+        return node
+
+    root = grow(np.sort(rng.uniform(0.1, 0.9, leaves - 1)))
+    return {"thresholds": thresholds, "values": masses(rng, size), "children": children, "root": root}
+
+
+def trees_and_samples(rng: np.random.Generator) -> Inputs:
+    for leaves, n in ((3, 5), (1, 3), (8, 64), (20, 100)):
+        yield tree(rng, leaves) | {"samples": rng.uniform(0, 1, n).astype(np.float32)}
+
+
+def pointers_into(array: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return np.where(indices == NOBODY, 0, array.ctypes.data + indices.astype(np.int64) * array.strides[0])
+
+
+def indices_into(array: np.ndarray, pointers: np.ndarray, field: str, name: str) -> np.ndarray:
+    """Where pointers lead, found without following them."""
+    indices, remainders = np.divmod(pointers - array.ctypes.data, array.strides[0])
+    astray = (indices < 0) | (indices >= len(array)) | (remainders != 0)
+    if astray.any():
+        raise AssertionError(
+            f"The host cannot follow {astray.sum()} of the {astray.size} `{field}` pointers in use. "
+            f"One holds {pointers[astray][0]:#x}, which is not the address of any `{name}[i]`: "
+            f"the host's `{name}` has {array.nbytes} bytes, from {array.ctypes.data:#x}."
+        )
+    return indices
+
+
+def call_keeping(pointers: Mapping[str, np.ndarray], answer: Answer, *arguments: Any) -> Any:
+    """Call an answer that must leave the caller's pointers as they are."""
+    before = {field: values.copy() for field, values in pointers.items()}
+    result = answer(*arguments)
+    for field, values in pointers.items():
+        if not np.array_equal(values, before[field]):
+            raise AssertionError(f"The caller's `{field}` pointers were changed, and the host still needs them.")
+    return result
+
+
+def linked(
+    mass: np.ndarray, others: np.ndarray, weights: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    particles, lists = np.zeros(mass.size, PARTICLE), np.zeros(others.shape, NEIGHBOUR)
+    particles["mass"], particles["count"] = mass, (others != NOBODY).sum(axis=1)
+    particles["neighbours"] = pointers_into(lists, rows)
+    lists["particle"][rows], lists["weight"][rows] = pointers_into(particles, others), weights
+    return particles, lists
+
+
+def with_pairs(answer: Answer, mass: np.ndarray, nearest: np.ndarray) -> Any:
+    particles = np.zeros(mass.size, PAIRED)
+    particles["mass"], particles["nearest"] = mass, pointers_into(particles, nearest)
+    return call_keeping({"nearest": particles["nearest"]}, answer, particles)
+
+
+def with_lists(answer: Answer, *inputs: np.ndarray) -> Any:
+    particles, lists = linked(*inputs)
+    pointers = {"neighbours": particles["neighbours"], "particle": lists["particle"]}
+    return call_keeping(pointers, answer, particles, lists)
+
+
+def there_and_back(answer: Answer, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    particles, lists = linked(*inputs)
+    answer(particles, lists)
+    rows = indices_into(lists, particles["neighbours"], "neighbours", "lists")
+    used = np.arange(lists.shape[1]) < particles["count"][:, None]
+    others = np.full(lists.shape, NOBODY, np.int16)
+    others[used] = indices_into(particles, lists["particle"][rows][used], "particle", "particles")
+    return particles["density"].copy(), others
+
+
+def with_tree(
+    answer: Answer, thresholds: np.ndarray, values: np.ndarray, children: np.ndarray, root: int, samples: np.ndarray
+) -> Any:
+    nodes = np.zeros(values.size, NODE)
+    nodes["threshold"], nodes["value"] = thresholds, values
+    nodes["left"], nodes["right"] = pointers_into(nodes, children).T
+    pointers = {side: nodes[side] for side in ("left", "right")}
+    return call_keeping(pointers, answer, nodes, nodes.ctypes.data + root * NODE.itemsize, samples)
+
+
+def neighbouring_masses(mass: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.where(others == NOBODY, 0, mass[others])
+
+
+def densities(mass: np.ndarray, others: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return (neighbouring_masses(mass, others) * weights).sum(axis=1)
+
+
+def stepped(
+    mass: np.ndarray, others: np.ndarray, weights: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    heaviest = np.arange(mass.size), neighbouring_masses(mass, others).argmax(axis=1)
+    swapped = others.copy()
+    swapped[:, 0], swapped[heaviest] = others[heaviest], others[:, 0]
+    return densities(mass, others, weights, rows), swapped
+
+
+def predictions(
+    thresholds: np.ndarray, values: np.ndarray, children: np.ndarray, root: int, samples: np.ndarray
+) -> np.ndarray:
+    nodes = np.full(samples.size, root)
+    while (inner := children[nodes, 0] != NOBODY).any():
+        sides = (samples >= thresholds[nodes]).astype(int)
+        nodes = np.where(inner, children[nodes, sides], nodes)
+    return values[nodes]
+
+
+def stores_no_device_address(trace: Trace, inputs: Mapping[str, Any]) -> bool:
+    """A host pointer that is sent along and never followed does no harm, so it is allowed."""
+    on_device = {block.id for block in trace.blocks if block.space != "host"}
+    reachable = (pointer for step in trace.steps if step.launch for pointer in step.pointers)
+    return not any(pointer.source is not None and pointer.target in on_device for pointer in reachable)
+
+
+EXERCISES = (
+    Exercise(
+        id="neighbours-one-level",
+        title="Rebase one level",
+        function="pair_densities",
+        points=2,
+        inputs=pairs,
+        harness=with_pairs,
+        reference=lambda mass, nearest: mass + mass[nearest],
+        hints=(
+            "A particle's `nearest` is 32 bytes past the start of `particles`. Where is that same neighbour on the "
+            "device?",
+            "The array moves as a whole, so every pointer into it must move by the same number of bytes: the "
+            "distance from the old base to the new one.",
+            "Between `cp.empty` and `.set`, both bases are known, as `.ctypes.data` and `.data.ptr`. Make a copy of "
+            "the particles there, change its `nearest` field, and send that.",
+        ),
+        explanation=(
+            "Each pointer kept its offset and changed its base. The staging copy is a strange object, host memory "
+            "full of addresses that the host must not follow, and it becomes sound only when it lands in "
+            "`d_particles`. That is why the allocation had to come first: `cp.asarray` would have chosen a new "
+            "address after the pointers were fixed."
+        ),
+    ),
+    Exercise(
+        id="neighbours-two-levels",
+        title="Rebase two levels",
+        function="densities",
+        points=3,
+        inputs=clouds_up_to_the_forums,
+        harness=with_lists,
+        reference=densities,
+        rtol=1e-4,
+        hints=(
+            "`me.neighbours[k].particle->mass` follows two stored pointers. Which array holds each, and which array "
+            "does each point into?",
+            "A pointer is rebased by the distance that its *target* has moved. Where the pointer itself is kept makes "
+            "no difference, and the two arrays have moved by different distances.",
+            "`lists` is sent as it is. It needs a staging copy of its own, and its `particle` field needs a different "
+            "pair of bases from the one that the starter uses.",
+        ),
+        explanation=(
+            "The two arrays point into each other, so each is rebased with the *other's* bases. With both allocated "
+            "first, the cycle is no obstacle and the copies can go in either order. Unused entries may hold nonsense "
+            "afterwards, which is harmless here, because `count` stops the kernel before it reaches them."
+        ),
+    ),
+    Exercise(
+        id="neighbours-indices",
+        title="From pointers to indices",
+        function="densities_by_index",
+        points=2,
+        inputs=small_clouds,
+        harness=with_lists,
+        reference=densities,
+        rtol=1e-4,
+        rules=(
+            Rule(
+                "no-pointers",
+                "An array on the device holds device addresses. This exercise asks for indices in their place.",
+                stores_no_device_address,
+            ),
+        ),
+        hints=(
+            "Print `other` for the example. There are three particles: which numbers should you see?",
+            "The difference between two addresses counts bytes. An index counts elements, and a dtype's `.itemsize` "
+            "says how many bytes one element takes.",
+            "Both `first` and `other` are still offsets. They lead into different arrays, whose elements are not the "
+            "same size.",
+        ),
+        explanation=(
+            "An index is an offset divided by the size of an element. It depends neither on where the array is nor "
+            "on what else its elements hold, which is why an index into `particles` also works for the plain array "
+            "of masses. A program that keeps indices from the start needs no conversion at all."
+        ),
+    ),
+    Exercise(
+        id="neighbours-return",
+        title="The trip back",
+        function="step",
+        points=3,
+        inputs=small_clouds,
+        harness=there_and_back,
+        reference=stepped,
+        outputs=("density", "neighbours"),
+        kernel_outputs=("density",),  # most of each list is rightly as it was
+        rtol=1e-4,
+        hints=(
+            "How many fields are rebased before the launch, and how many after it?",
+            "A copy back to the host is as shallow as a copy to the device. This time the old base is the device's, "
+            "and the new one is the host's.",
+            "Something is missing at the end of `step`. The entries in `lists` point to particles, and they must lead "
+            "into the caller's own array.",
+        ),
+        explanation=(
+            "The way back now mirrors the way out, field for field. Saving the old pointers and putting them back "
+            "would have stopped the crash but undone the kernel's swaps, whereas rebasing keeps whichever particle "
+            "each entry now names. That is the reply that the forum's last post never got."
+        ),
+    ),
+    Exercise(
+        id="neighbours-tree",
+        title="A decision tree",
+        function="predictions",
+        points=3,
+        inputs=trees_and_samples,
+        harness=with_tree,
+        reference=predictions,
+        hints=(
+            "Print `staged` just before it is sent. How would the kernel recognise a leaf?",
+            "Rebasing is for pointers *into the array that moves*. Null points into no array, and has to mean the "
+            "same on both sides.",
+            "The loop over the two sides shifts every node's pointer. Choose which to shift, with a mask or with "
+            "`np.where`, by what they held at first.",
+        ),
+        explanation=(
+            "Null plus a shift is neither null nor the address of anything, so the starter walked straight through "
+            "each leaf. The particles got away with it because a count said which entries to follow. Here the pointer "
+            "itself carries that news. Indices need the same care: 0 is a real node, so use -1 for none."
+        ),
+    ),
+)
+
+DEMOS = (
+    Demo("forum-program", emulator=Symptom(error="cudaErrorIllegalAddress", finds=("host-pointer",))),
+    Demo(
+        "miracle-cures",
+        emulator=Symptom(
+            prints=r"by_value: no error, density 0.0\nint_times_zero: no error, density 0.0\n"
+            r"float_times_zero: cudaErrorIllegalAddress",
+            finds=("host-pointer",),
+        ),
+    ),
+    Demo("assign-from-the-host", emulator=Symptom(error=SEGFAULT, finds=("device-pointer-on-host",))),
+    Demo("copy-on-the-host", emulator=Symptom(prints=r"the original: \[32  0 16\]")),
+    Demo(
+        "last-post",
+        emulator=Symptom(prints=r"neighbour 10 is at +0x\w+\s*\Z", error=SEGFAULT, finds=("device-pointer-on-host",)),
+    ),
+    Demo(
+        "nan-candidate",
+        emulator=Symptom(prints=r"density is NaN: \[7\]\n.*pressure is NaN: +[1-9]", finds=("race",)),
+        gpu=Symptom(prints=r"density is NaN: \[7\]"),
+    ),
+    Demo("nan-without-the-race", emulator=Symptom(prints=r"density is NaN: \[7\]\n.*pressure is NaN: +128\b")),
+)
+
+PREDICTIONS = (
+    Prediction(
+        "room-for-neighbours",
+        "The allocation is 128 times the size of the particles, and the particles are copied into it. "
+        "Where does `particles[0].neighbours` point when the kernel reads it?",
+        (
+            "Into the spare room",
+            "To a copy of the list that `memcpy` made",
+            "To the list on the host",
+            "Nowhere: it is 0",
+        ),
+        answer=2,
+        reveal="`memcpy` copies bytes and does not know which are pointers. The number arrives unchanged.",
+    ),
+    Prediction(
+        "miracle-cures",
+        "All three kernels below mention the same host pointer. Which of them fault?",
+        ("All three", "The two that multiply by zero", "Only `float_times_zero`", "None"),
+        answer=2,
+        reveal="Only one of them still has the load once it is compiled. See what the other two achieve.",
+    ),
+    Prediction(
+        "assign-to-the-field",
+        "Host code runs `d_particles[0].neighbours = d_lists;`. Both are device addresses. What happens?",
+        ("The particle now points to the lists", "A later CUDA call returns an error", "The host crashes"),
+        answer=2,
+        reveal="The value is right. But an assignment is a store, made by whoever runs it, and this one is the host's.",
+    ),
+    Prediction(
+        "pointers-in-a-copy",
+        "The particles in a NumPy array point to one another. After `copy = original.copy()`, where do the pointers "
+        "in `copy` lead?",
+        ("Into `copy`", "Into `original`"),
+        answer=1,
+        reveal="They are the same numbers as before. On the host that is a quiet bug, since both arrays can be read.",
+    ),
+    Prediction(
+        "back-on-the-host",
+        "Both arrays are copied back, and every `neighbours` is restored. The host evaluates "
+        "`particles[1966].neighbours[10].particle->mass`. Which step fails?",
+        ("Reading `particles[1966].neighbours`", "Reading `neighbours[10].particle`", "Reading `particle->mass`"),
+        answer=2,
+        reveal="The host can reach the entry and read the pointer in it. It is following that pointer that fails.",
+    ),
+    Prediction(
+        "who-sees-the-nan",
+        "Particle 7's density is NaN, and 128 particles have it as a neighbour. On a GPU, how many pressures are NaN?",
+        ("None", "Exactly 1", "Exactly 128", "Up to 128: the program does not determine it"),
+        answer=3,
+        reveal="A thread gets the NaN only if particle 7's thread has already stored it, and nothing makes it wait.",
+    ),
+    Prediction(
+        "two-launches",
+        "With the densities in one launch and the pressures in the next, how many pressures are NaN?",
+        ("None", "Exactly 128", "It still varies"),
+        answer=1,
+        reveal="Every reader now sees the finished density, and the finished density is NaN.",
+    ),
+)
+
+LESSON = Lesson(
+    title="Neighbours who stayed at home",
+    summary="Pointers inside structs must be rebased in both directions, or replaced by indices.",
+    minutes=90,
+    exercises=EXERCISES,
+    demos=DEMOS,
+    predictions=PREDICTIONS,
+)
