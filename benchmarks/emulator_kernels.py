@@ -86,7 +86,8 @@ def pose_reduction(random, n):
 
 
 def matmul(a, b, c, n):
-    ta, tb = cuda.shared.array((16, 16), np.float32), cuda.shared.array((16, 16), np.float32)
+    ta = cuda.shared.array((16, 16), np.float32)  # the simulator tells shared arrays apart by their lines
+    tb = cuda.shared.array((16, 16), np.float32)
     x, y, (column, row) = cuda.threadIdx.x, cuda.threadIdx.y, cuda.grid(2)
     total = 0.0
     for start in range(0, 64, 16):

@@ -37,7 +37,7 @@ def sparse_zeros(count: int, dtype: type) -> np.ndarray:
 
 def host_bytes(address: int, nbytes: int) -> np.ndarray:
     """This process's own bytes at an address, without a copy."""
-    return np.frombuffer((ctypes.c_ubyte * nbytes).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_ubyte * nbytes).from_address(address)), np.uint8)
 
 
 def host_ranges(writable: bool = False) -> list[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """One emulated GPU: the emulator's front door."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from cuda_clinic.emulator import ptx
@@ -10,17 +11,17 @@ from cuda_clinic.emulator.checkers import Checkers
 from cuda_clinic.emulator.checkers.views import view_findings
 from cuda_clinic.emulator.execute.decode import Program
 from cuda_clinic.emulator.execute.launch import Launch
-from cuda_clinic.emulator.execute.run import run
+from cuda_clinic.emulator.execute.run import check_size, run
 from cuda_clinic.emulator.grid import Grid
 from cuda_clinic.emulator.limits import Fault, Limits, Unsupported
-from cuda_clinic.emulator.memory import Memory
+from cuda_clinic.emulator.memory import Allocation, Memory
 from cuda_clinic.emulator.module import Kernel, Module, kernel_name
 from cuda_clinic.emulator.naming import Names
 from cuda_clinic.emulator.streams import Action, Stream, Streams, Use
 from cuda_clinic.findings import Finding
 from cuda_clinic.trace import Dim3, Touches
 
-_GRID_WORKSPACE = 8  # bytes that cooperative groups keep a grid's barrier in
+_GRID_WORKSPACE = 8  # bytes
 
 
 class Device:
@@ -89,23 +90,27 @@ class Device:
             return ()
         launch = Launch(kernel, Grid(grid, block), arguments, shared_bytes, line, self.memory, self.names, self.limits)
         if cooperative:
-            workspace = self.memory.allocate(_GRID_WORKSPACE, origin="global")
-            workspace.data[:] = workspace.undefined[:] = 0
-            launch.grid_workspace = workspace.address
-        checkers = None if self.legacy else Checkers(launch)
-        launch.observer = checkers or launch.observer
+            self._grid_workspace.data[:] = self._grid_workspace.undefined[:] = 0
+            launch.grid_workspace = self._grid_workspace.address
         try:
+            check_size(launch)
+            if self.legacy:
+                self._run(launch)
+                return ()
+            checkers = launch.observer = Checkers(launch)
             self._run(launch)
-        finally:
-            if cooperative:
-                launch.observer.freeing(workspace)
-                self.memory.free(workspace)
-        if checkers is None:
-            return ()
+        except Unsupported as refusal:
+            self.findings.append(Finding("unsupported", "error", refusal.line or line, str(refusal)))
+            raise
         uses = checkers.footprint.uses()
         self.findings += view_findings(launch, uses)
         self.streams.submit(stream or self.streams.default, f"kernel `{kernel_name(kernel.name)}`", line, uses)
         return checkers.footprint.touches()
+
+    @cached_property
+    def _grid_workspace(self) -> Allocation:
+        """Where cooperative groups keep a grid's barrier."""
+        return self.memory.allocate(_GRID_WORKSPACE, origin="global")
 
     def _run(self, launch: Launch) -> None:
         self.memory.exchange_with_host(to_device=True)
@@ -114,9 +119,6 @@ class Device:
             run(launch, self._programs[launch.kernel.module].routine(launch.kernel.name))
         except Fault as fault:
             self.fault = fault.status
-        except Unsupported as refusal:
-            self.findings.append(Finding("unsupported", "error", refusal.line or launch.line, str(refusal)))
-            raise
         finally:
             self._running = None
             self.findings += launch.report.findings()

@@ -122,7 +122,8 @@ class Definedness:
         return next(((load, int(_tainted(load.masks, len(load.access.threads)).argmax())) for load in loads), None)
 
     def _finding(self, sink: Sink, line: int | None, load: _Load | None, entry: int) -> Finding:
-        lines, related = [_HEADLINES[sink]], []
+        lines = [_HEADLINES[sink]]
+        related: list[int | None] = []
         if load is None:
             lines.append("The value comes from a variable that is used before anything is assigned to it.")
         else:

@@ -76,7 +76,7 @@ class Barriers:
         for waiter in waiters:
             arrived.ravel()[waiter.arrival.threads - wave.first] = True
             expected[wave.block_of(waiter.arrival.threads)] = waiter.expected or wave.alive.shape[1] + 1
-        absent = (wave.alive & ~arrived).reshape(wave.blocks, -1, WARP).any(axis=2)
+        absent = np.asarray((wave.alive & ~arrived).reshape(wave.blocks, -1, WARP).any(axis=2))
         whole_warps = arrived.reshape(wave.blocks, -1, WARP).any(axis=2) & ~absent
         return ~absent.any(axis=1) | (whole_warps.sum(axis=1) * WARP >= expected)
 

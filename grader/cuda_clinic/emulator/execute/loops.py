@@ -1,16 +1,15 @@
 """Fairness between loops, and the end of kernels that would never finish.
 
 A loop is certainly endless once the registers that steer it repeat while the memory that it reads stays the same.
-One that cannot be shown to be endless runs until the launch's steps are spent.
+Any other runs until the launch's steps are spent. If it was getting somewhere, that is our limit and no fault.
 """
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
-import numpy as np
-
 from cuda_clinic.emulator.execute.launch import TIMEOUT
-from cuda_clinic.emulator.execute.state import Block, End, Group, Registers
+from cuda_clinic.emulator.execute.progress import Watch
+from cuda_clinic.emulator.execute.state import Block, End, Group
 from cuda_clinic.emulator.flow.graph import Loop
 from cuda_clinic.emulator.flow.idioms import LoopFacts
 from cuda_clinic.emulator.limits import Unsupported
@@ -20,36 +19,6 @@ if TYPE_CHECKING:
 
 _LAPS_PER_TURN = 1024
 _STEPS_BEFORE_WATCHING = 100_000  # so a loop that will soon fault gets there, and short loops pay nothing
-
-
-@dataclass(slots=True)
-class _Watch:
-    """Brent's cycle finding: each lap is compared with a snapshot that is renewed at doubling intervals."""
-
-    first_step: int
-    laps: int = 0
-    patience: int = 1
-    compared: int = 0
-    threads: np.ndarray | None = None
-    registers: Registers | None = None
-    changes: int = 0
-
-    def repeats(self, group: Group, facts: LoopFacts, changes: int) -> bool:
-        if self.registers is not None and self.threads is not None and changes == self.changes:
-            pairs = ((old, group.registers.get(name)) for name, old in self.registers.items())
-            if all(_same(old, new) for old, new in pairs) and _same(self.threads, group.threads):
-                return True
-        self.compared += 1
-        if self.compared >= self.patience:
-            steering = facts.registers & group.block.live
-            self.registers = {name: value for name, value in group.registers.items() if name in steering}
-            self.threads, self.changes = group.threads, changes
-            self.compared, self.patience = 0, self.patience * 2
-        return False
-
-
-def _same(old: np.ndarray, new: np.ndarray | None) -> bool:
-    return old is new or (new is not None and old[:1].tobytes() == new[:1].tobytes() and old.tobytes() == new.tobytes())
 
 
 @dataclass(slots=True)
@@ -63,7 +32,7 @@ class Loops:
     def __init__(self, wave: "Wave") -> None:
         self._wave = wave
         self._launch = wave.launch
-        self._watches: dict[Loop, _Watch] = {}
+        self._watches: dict[Loop, Watch] = {}
         self._parked: list[_Parked] = []
 
     def enter(self, loop: Loop) -> None:
@@ -72,23 +41,25 @@ class Loops:
     def lap(self, group: Group, loop: Loop, facts: LoopFacts) -> Group | None:
         """A group is about to go round again. Returns it, unless it must let others run first."""
         launch = self._launch
-        watch = self._watches.get(loop) or self._watches.setdefault(loop, _Watch(launch.steps))
+        watch = self._watches.get(loop) or self._watches.setdefault(loop, Watch(facts, launch.steps))
         watch.laps += 1
-        self.check_steps(group, facts.line)
+        if launch.steps > launch.limits.steps * 7 // 8:
+            watch.sample(group, launch.steps)
+            self.check_steps(group, facts.line)
         idle = launch.steps - watch.first_step > _STEPS_BEFORE_WATCHING and self._is_idle(group, loop, facts, watch)
         if idle or facts.polls or watch.laps % _LAPS_PER_TURN == 0:
             self._parked.append(_Parked(group, facts, launch.changes if idle else None))
             return None
         return group
 
-    def _is_idle(self, group: Group, loop: Loop, facts: LoopFacts, watch: _Watch) -> bool:
+    def _is_idle(self, group: Group, loop: Loop, facts: LoopFacts, watch: Watch) -> bool:
         launch = self._launch
         launch.watching = True
         if not facts.has_exit and not facts.polls:
             self._endless(group, facts, "The compiler found no way out of this loop.")
         # A recursive function has several runs of one loop going at once, and they would be mistaken for each other.
         comparable = loop.one_entry and not _is_reentered(group)
-        if not comparable or not watch.repeats(group, facts, launch.changes if facts.watched else 0):
+        if not comparable or not watch.repeats(group, launch.changes if facts.watched else 0):
             return False
         if not facts.watched:
             self._endless(group, facts, "The values that this loop tests keep coming back, so it never ends.")
@@ -109,8 +80,12 @@ class Loops:
         limit = launch.limits.steps
         if launch.steps <= limit:
             return
-        if launch.steps - self._wave.first_step < limit // 2:  # most steps went on blocks that did finish
+        longest = max(self._watches.values(), key=lambda watch: watch.sampled_steps, default=None)
+        spent_on_finished_blocks = self._wave.first_step > limit // 2
+        if spent_on_finished_blocks or (longest and longest.is_closing_in()):
             raise too_much_work(limit)
+        if longest and longest.sampled_steps:
+            line = longest.facts.line
         message = (
             "the kernel did not finish\n"
             f"It was still running here after {limit:,} steps, which is the emulator's limit for one launch."

@@ -12,7 +12,7 @@ import numpy as np
 
 from cuda_clinic.emulator.execute.observer import Arrival
 from cuda_clinic.emulator.execute.operands import U32, MaskReader, Reader, Writer
-from cuda_clinic.emulator.execute.state import Group, combine, combine_masks, interleave, pick, spread
+from cuda_clinic.emulator.execute.state import Group, Index, combine, combine_masks, interleave, pick, spread
 from cuda_clinic.emulator.limits import WARP
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ class Meetings:
                 ready.append(waiter.part(~waits))
         return ready
 
-    def _exchange(self, waiters: list[_Waiter], teams: Teams, positions: Sequence[np.ndarray | slice]) -> None:
+    def _exchange(self, waiters: list[_Waiter], teams: Teams, positions: Sequence[Index]) -> None:
         observer, count = self._wave.observer, len(teams.threads)
         values, masks = [], []
         for number in range(len(waiters[0].collective.readers)):

@@ -17,14 +17,15 @@ _RESIDENT_BYTES = MULTIPROCESSORS * 228 << 10
 _BLOCKS_PER_MULTIPROCESSOR = 32
 
 
+def check_size(launch: Launch) -> None:
+    threads, limit = launch.grid.blocks * launch.grid.block_size, launch.limits.threads
+    if threads > limit:
+        raise Unsupported(f"the emulator cannot run {threads:,} threads\nIts limit is {limit:,} in one launch.")
+
+
 def run(launch: Launch, routine: Routine) -> None:
     """Raises Fault or Unsupported when the kernel cannot finish."""
     grid, limits = launch.grid, launch.limits
-    if grid.blocks * grid.block_size > limits.threads:
-        raise Unsupported(
-            f"the emulator cannot run {grid.blocks * grid.block_size:,} threads\n"
-            f"Its limit is {limits.threads:,} in one launch."
-        )
     size, cheapest = _wave_size(launch, routine), limits.steps
     parameters = _parameters(launch)
     for number, first in enumerate(range(0, grid.blocks, size)):

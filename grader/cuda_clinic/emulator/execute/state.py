@@ -126,7 +126,7 @@ def interleave(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray
     return joined[order], positions
 
 
-def combine(values: Sequence[np.ndarray], positions: Sequence[np.ndarray], count: int) -> np.ndarray:
+def combine(values: Sequence[np.ndarray], positions: Sequence[Index], count: int) -> np.ndarray:
     """One array from the arrays of several sets of threads."""
     first = values[0]
     if len(first) == 1:
@@ -139,7 +139,7 @@ def combine(values: Sequence[np.ndarray], positions: Sequence[np.ndarray], count
     return merged
 
 
-def combine_masks(masks: Sequence[np.ndarray | None], positions: Sequence[np.ndarray], count: int) -> np.ndarray | None:
+def combine_masks(masks: Sequence[np.ndarray | None], positions: Sequence[Index], count: int) -> np.ndarray | None:
     """As `combine`, where None stands for no undefined bit."""
     example = next((mask for mask in masks if mask is not None), None)
     if example is None:

@@ -1,11 +1,12 @@
 """Patterns in a function's code that the scheduler and the race checker treat specially."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from cuda_clinic.emulator.flow.graph import BARRIER_OPCODES, WARP_OPCODES, Loop, Site, reachable
+from cuda_clinic.emulator.flow.graph import BARRIER_OPCODES, WARP_OPCODES, Loop, Node, Site, reachable
 from cuda_clinic.emulator.flow.values import Flow, address_of, names_in
-from cuda_clinic.emulator.ptx import Instruction, Special
+from cuda_clinic.emulator.ptx import Instruction, Operand, Special
 
 _ORDERED = {"relaxed", "acquire", "release", "acq_rel", "mmio"}
 _RETRIED = {"cas", "min", "max", "and", "or", "exch"}
@@ -36,6 +37,7 @@ class LoopFacts:
     polls: bool  # it may be waiting for another thread
     meets_others: bool
     has_exit: bool
+    counters: tuple[tuple[Operand, ...], ...]  # the two sides of each exit test that compares a counter
 
 
 def loop_facts(flow: Flow, loop: Loop) -> LoopFacts:
@@ -52,8 +54,25 @@ def loop_facts(flow: Flow, loop: Loop) -> LoopFacts:
         watched=watched,
         polls=any(_may_poll(site.instruction) for site in watched),
         meets_others=any(site.instruction.opcode in _MEETS_OTHERS for site in sites),
+        counters=tuple(_counter_tests(flow, exits, inside)),
         has_exit=bool(exits) or any(site.instruction.opcode == "call" for site in sites),
     )
+
+
+def _counter_tests(flow: Flow, exits: list[Site], inside: set[Node]) -> Iterator[tuple[Operand, ...]]:
+    """Integer comparisons whose sides change in the loop only by addition."""
+
+    def follow(site: Site) -> list[str]:
+        return flow.reads[site] if site.node in inside else []
+
+    for test in flow.sources((name for site in exits for name in flow.reads[site]), follow)[1]:
+        instruction = test.instruction
+        if instruction.opcode == "setp" and test.node in inside and instruction.modifiers[-1][0] in "su":
+            steps = {
+                site.instruction.opcode for site in flow.sources(flow.reads[test], follow)[1] if site.node in inside
+            }
+            if steps and steps <= {"add", "sub", "mov", "cvt"}:
+                yield instruction.operands[1:3]
 
 
 def _sees_outside(instruction: Instruction) -> bool:

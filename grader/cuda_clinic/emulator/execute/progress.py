@@ -1,0 +1,80 @@
+"""Whether a long-running loop is getting anywhere."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cuda_clinic.emulator import ptx
+from cuda_clinic.emulator.execute.state import Group, Registers
+from cuda_clinic.emulator.flow.idioms import LoopFacts
+
+_PLAUSIBLE_STEPS = 10**10  # a loop with more than this to go would keep a real GPU busy for many seconds too
+
+
+@dataclass(frozen=True, slots=True)
+class _Sample:
+    step: int
+    threads: int
+    gaps: list[int | None]  # for each counter, how far the first thread's is from its bound
+
+
+@dataclass(slots=True)
+class Watch:
+    """One run of one loop."""
+
+    facts: LoopFacts
+    first_step: int
+    laps: int = 0
+    _patience: int = 1
+    _compared: int = 0
+    _snapshot: tuple[int, np.ndarray, Registers] | None = None
+    _first: _Sample | None = None
+    _last: _Sample | None = None
+
+    def repeats(self, group: Group, changes: int) -> bool:
+        """Brent's cycle finding: each lap is compared with a snapshot that is renewed at doubling intervals."""
+        if self._snapshot and self._snapshot[0] == changes:
+            _, threads, registers = self._snapshot
+            pairs = ((old, group.registers.get(name)) for name, old in registers.items())
+            if all(_same(old, new) for old, new in pairs) and _same(threads, group.threads):
+                return True
+        self._compared += 1
+        if self._compared >= self._patience:
+            steering = self.facts.registers & group.block.live
+            registers = {name: value for name, value in group.registers.items() if name in steering}
+            self._snapshot = changes, group.threads, registers
+            self._compared, self._patience = 0, self._patience * 2
+        return False
+
+    def sample(self, group: Group, step: int) -> None:
+        self._last = _Sample(step, len(group.threads), [_gap(group, *sides) for sides in self.facts.counters])
+        self._first = self._first or self._last
+
+    @property
+    def sampled_steps(self) -> int:
+        return self._last.step - self._first.step if self._first and self._last else 0
+
+    def is_closing_in(self) -> bool:
+        """Whether, over the samples, threads have left the loop or a counter has come nearer to its bound."""
+        if not self._first or not self._last:
+            return False
+        pairs = zip(self._first.gaps, self._last.gaps, strict=True)
+        return self._last.threads < self._first.threads or any(
+            then and now and now * self.sampled_steps < (then - now) * _PLAUSIBLE_STEPS for then, now in pairs
+        )
+
+
+def _same(old: np.ndarray, new: np.ndarray | None) -> bool:
+    return old is new or (new is not None and old[:1].tobytes() == new[:1].tobytes() and old.tobytes() == new.tobytes())
+
+
+def _gap(group: Group, *sides: ptx.Operand) -> int | None:
+    values = []
+    for side in sides:
+        if isinstance(side, ptx.Immediate):
+            values.append(side.value)
+        elif isinstance(side, ptx.Register) and side.name in group.registers:
+            values.append(int.from_bytes(group.registers[side.name][:1].tobytes(), "little", signed=True))
+        else:
+            return None
+    return abs(values[0] - values[1])
