@@ -5,9 +5,8 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nbgrader.utils import parse_utc
-
 from cuda_clinic.classroom.handout import Handout, text_of
+from cuda_clinic.classroom.platforms import read_time
 from cuda_clinic.classroom.results import submission_digest, submitted_files
 from cuda_clinic.classroom.written import find_written
 from cuda_clinic.errors import ClinicError
@@ -37,17 +36,13 @@ class Submission:
 def read_submission(folder: Path, lesson: LessonFolder, handout: Handout) -> Submission:
     # The digest comes first: should the files change while we read, the result is then seen to be stale.
     digest = submission_digest(folder)
-    submission = _read_best_file(folder, lesson, handout)
-    try:
-        return replace(submission, digest=digest, timestamp=_timestamp(folder))
-    except (OSError, ValueError, OverflowError):
-        flag = "timestamp.txt holds no date, so no late penalty can be applied."
-        return replace(submission, digest=digest, flags=(*submission.flags, flag))
-
-
-def _timestamp(folder: Path) -> datetime.datetime | None:
-    path = folder / "timestamp.txt"
-    return parse_utc(path.read_text().strip()) if path.is_file() else None
+    submission = replace(_read_best_file(folder, lesson, handout), digest=digest)
+    receipt = folder / "timestamp.txt"
+    if not receipt.is_file():
+        return submission
+    if timestamp := read_time(receipt.read_text(encoding="utf-8-sig", errors="replace")):
+        return replace(submission, timestamp=timestamp)
+    return replace(submission, flags=(*submission.flags, "timestamp.txt holds no date, so lateness is unknown."))
 
 
 def _read_best_file(folder: Path, lesson: LessonFolder, handout: Handout) -> Submission:

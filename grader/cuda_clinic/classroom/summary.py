@@ -30,7 +30,7 @@ def student_lines(row: Row, max_points: float) -> list[str]:
 
 def closing_lines(summary: Summary) -> list[str]:
     rows = summary.students
-    actions = Counter(row.action for row in rows)
+    actions: Counter[str] = Counter(row.action for row in rows)
     words = {"graded": "graded", "regraded": "regraded", "kept": "already up to date", "withdrawn": "withdrawn"}
     done = ", ".join(f"{actions[action]} {word}" for action, word in words.items() if actions[action])
     lines = [f"{summary.assignment}, on the {'GPU' if summary.backend == 'gpu' else 'emulator'}: {done}."]
