@@ -73,7 +73,7 @@ class Launch:
 class Step:
     """One thing that the host asked for. `wait` is a call that blocks the host until the device has finished."""
 
-    action: Literal["allocate", "copy", "launch", "free", "wait"]
+    action: Literal["allocate", "copy", "launch", "free", "wait", "access"]
     line: int | None
     block: int | None = None  # what was allocated, freed or copied to
     source: int | None = None  # what was copied from
