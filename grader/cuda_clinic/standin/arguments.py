@@ -49,6 +49,11 @@ class Passed:
     element: np.ndarray
     size: int  # the parameter's
     parameter: Parameter | None
+    text: str  # as written in the launch, if it is there
+
+    @property
+    def address(self) -> int:
+        return int.from_bytes(self.element.tobytes()[:8], "little")
 
     @property
     def is_pointer(self) -> bool:
@@ -67,6 +72,8 @@ class Passed:
         return Argument(self.element.tobytes()[: self.size].ljust(self.size, b"\0"), name, fields, view)
 
     def check(self) -> None:
+        if self.is_pointer and not (isinstance(self.value, ndarray) and self.value._holds() is None):
+            current().names.passed_as(self.address, self.text)
         if isinstance(self.value, ndarray) and self.is_pointer:
             self._check_order(self.value)
         if self.parameter is None:
@@ -91,13 +98,7 @@ class Passed:
     @property
     def _holder(self) -> str:
         """The value as the student knows it."""
-        context, value = current(), self.value
-        name = context.names.of(value) if isinstance(value, ndarray | np.ndarray) else ""
-        whole = isinstance(value, int | np.integer | MemoryPointer) or (
-            isinstance(value, ndarray) and value.base is None
-        )
-        if not name and whole and (allocation := context.memory.find(int(self.element))):
-            name = context.names.allocation(allocation)
+        name = self.text or (current().names.of(self.value) if isinstance(self.value, ndarray | np.ndarray) else "")
         return f"`{name}`" if name else f"argument {self.position + 1}"
 
     @property
@@ -173,7 +174,7 @@ class Passed:
             return
         else:
             dtype, count = None, 0
-        address = int.from_bytes(self.element.tobytes(), "little")
+        address = self.address
         allocation = context.memory.find(address)
         if isinstance(value, np.ndarray) and value.ndim and 0 < address < 1 << 32:
             self._mismatch(
@@ -190,7 +191,7 @@ class Passed:
     def _check_elements(self, pointee: Type, dtype: np.dtype, count: int) -> None:
         if pointee.category == "struct" and not pointee.stars and pointee.size and dtype.names:
             is_enough = count == 1 and pointee.fields and dtype.itemsize >= layouts.used_size(pointee)
-            is_several = dtype.itemsize % pointee.size == 0 and any(leaf.shape for leaf, *_ in dtype.fields.values())
+            is_several = dtype.itemsize % pointee.size == 0 and any(dtype[name].shape for name in dtype.names)
             self._compare_layouts(pointee, dtype, dtype.itemsize != pointee.size and not (is_enough or is_several))
             return
         ours, theirs = list(layouts.kernel_leaves(pointee)), layouts.array_leaves(dtype)
@@ -200,8 +201,8 @@ class Passed:
         if not any(layouts.same_number(a.dtype, b.dtype) or b.is_bytes for a in ours for b in theirs):
             held = "records" if dtype.names else f"{dtype} values"
             lines = [
-                f"`{self.kernel}` takes {self._declared}, and was given an array of {'records' if dtype.names else dtype}",
-                sentence(f"{self._holder} holds {held} of {counted(dtype.itemsize, 'byte')} each"),
+                f"`{self.kernel}` takes {self._declared}, and was given {held}",
+                sentence(f"{self._holder} holds {held}, each of {counted(dtype.itemsize, 'byte')}"),
                 f"The kernel reads the same bytes as `{pointee}`, {pointee.size} at a time.",
                 "A kernel gets only an array's address: the dtype does not travel with it.",
             ]

@@ -17,7 +17,7 @@ from cuda_clinic.standin.streams import Device, get_current_stream
 from cuda_clinic.standin.ufuncs import ufunc
 
 ARRAY_TYPE = "cupy._core.core._ndarray_base"
-_LIKE_NUMPY = """all any argmax argmin argpartition argsort choose clip compress conj conjugate cumprod cumsum diagonal
+_LIKE_NUMPY = """all any argmax argmin argpartition choose clip compress conj conjugate cumprod cumsum diagonal
 flatten max mean min nonzero prod ravel repeat reshape round searchsorted squeeze std sum swapaxes trace transpose
 var view"""
 _OPERATORS: dict[str, np.ufunc] = {
@@ -49,7 +49,7 @@ class Flags:
 
 
 class flatiter:
-    def __init__(self, array: "ndarray") -> None:
+    def __init__(self, array: Any) -> None:
         self.base = array
 
     def __len__(self) -> int:
@@ -84,7 +84,6 @@ def _with_numpy_methods(kind: Any) -> Any:
 class ndarray(Elements):
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
-    __getattr__: Callable[[str], Any]
 
     def __init__(
         self, shape: Any, dtype: Any = float, memptr: MemoryPointer | None = None, strides: Any = None, order: Any = "C"
@@ -139,8 +138,11 @@ class ndarray(Elements):
     def fill(self, value: Any) -> None:
         indexing.assign(self, value)
 
-    def sort(self, axis: int = -1) -> None:
+    def sort(self, axis: int = -1, kind: Any = None) -> None:
         change("sort", np.ndarray.sort, self, axis)
+
+    def argsort(self, axis: int | None = -1, kind: Any = None) -> Any:
+        return apply("argsort", np.argsort, self, axis, kind="stable")
 
     def take(self, indices: Any, axis: int | None = None, out: Any = None) -> Any:
         return apply("take", np.take, self, indices, axis, out=out, mode="wrap")

@@ -7,19 +7,21 @@ from cuda_clinic.emulator.compile import DEFAULT_ARCHITECTURE
 from cuda_clinic.emulator.device import Device
 from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.emulator.memory import Allocation, Origin, Space
+from cuda_clinic.emulator.naming import title
 from cuda_clinic.findings import Finding, Kind, Severity
 from cuda_clinic.standin.errors import STATUS, CUDADriverError, CUDARuntimeError
 from cuda_clinic.standin.names import ProgramNames
 from cuda_clinic.standin.program import Program
 from cuda_clinic.standin.readback import Readback
 from cuda_clinic.standin.recorder import Recorder
-from cuda_clinic.standin.timeline import Moment, Timeline
+from cuda_clinic.standin.timeline import Loan, Moment, Timeline
 
 _MOST_FINDINGS = 1000
 
 
 class Context:
     active: "Context"
+    collecting = False  # the garbage collector is running
 
     def __init__(self, program: Program, legacy: bool, architecture: int | None, debug: bool) -> None:
         self.program, self.legacy, self.debug = program, legacy, debug
@@ -27,7 +29,7 @@ class Context:
         self.names = ProgramNames(program)
         self.device = Device(self.names, legacy=legacy)
         self.memory = self.names.memory = self.device.memory
-        self.timeline = Timeline(self.device.streams)
+        self.timeline = Timeline(self.device.streams, self._loan_broken)
         self.recorder = Recorder(self.memory, self.names)
         self.readback = Readback(self.names)
         self.has_streams = False  # other than the default one
@@ -36,6 +38,7 @@ class Context:
         self.uploaded: dict[Allocation, Any] = {}  # raw memory just filled from one host array, and that array
         self._singletons: dict[type, Any] = {}
         self._fault_seen = False
+        self._garbage: list[Allocation] = []
 
     def own(self, kind: type[Any]) -> Any:
         """This context's one instance of a class that holds some module's state."""
@@ -60,6 +63,14 @@ class Context:
         self.report("unsupported", [headline, detail])
         return Unsupported(f"{headline}\n{detail}")
 
+    def _loan_broken(self, loan: Loan) -> None:
+        lines = [
+            "the host changes memory that an asynchronous copy is still reading",
+            f"The copy from {title(self.names, loan.source)} only joins a queue, and the call returns at once.",
+            "The host then writes to that memory without having waited, so the copy may take either contents.",
+        ]
+        self.report("stream-race", lines, line=loan.line)
+
     def check(self, error: type[CUDARuntimeError | CUDADriverError] = CUDARuntimeError) -> None:
         """Raise a kernel's fault, as every CUDA call does once some call has waited for that kernel."""
         if self._fault_seen:
@@ -75,17 +86,33 @@ class Context:
 
     def allocate(self, nbytes: int, space: Space, origin: Origin) -> Allocation:
         self.check()
+        self.free_garbage()
         allocation = self.memory.allocate(nbytes, space, self.program.line(), origin)
         self.names.allocated(allocation)
         self.recorder.allocated(allocation)
         return allocation
 
+    def drop(self, allocation: Allocation) -> None:
+        """Free memory whose owner has gone. The garbage collector may strike in mid-launch, so its frees wait."""
+        if Context.collecting:
+            self._garbage.append(allocation)
+        else:
+            self.free(allocation)
+
+    def free_garbage(self) -> None:
+        while self._garbage:
+            self.free(self._garbage.pop())
+
     def free(self, allocation: Allocation) -> None:
         line = self.program.line()
-        self.timeline.deliver(lambda delivery: delivery.target is allocation)
+        self.timeline.release(lambda each: each is allocation)
         self.uploaded.pop(allocation, None)
         self.memory.free(allocation, line)
         self.recorder.freed(allocation.address, line, allocation)
+
+
+def note_collection(phase: str, _: object) -> None:
+    Context.collecting = phase == "start"
 
 
 def current() -> Context:

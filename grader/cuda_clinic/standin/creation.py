@@ -8,6 +8,7 @@ import numpy as np
 from cuda_clinic.standin import indexing, memory, uploads
 from cuda_clinic.standin.array import ARRAY_TYPE, ndarray
 from cuda_clinic.standin.boundary import as_shape, expect, theirs
+from cuda_clinic.standin.context import current
 from cuda_clinic.standin.elements import Elements, blank_like, device_dtype
 from cuda_clinic.standin.operations import Operation, arrays_in
 
@@ -129,6 +130,16 @@ def get_default_memory_pool() -> memory.MemoryPool:
 
 def get_default_pinned_memory_pool() -> memory.MemoryPool:
     return memory.allocators().pinned_pool
+
+
+def make_aligned_dtype(dtype: Any, *, alignment: int = -1) -> np.dtype:
+    """Records of plain numbers are aligned on the device as NumPy aligns them, but complex numbers are not."""
+    with theirs():
+        given: np.dtype = np.dtype(dtype)
+    fields = [(name, given[name]) for name in given.names or ()]
+    if alignment != -1 or any(field.base.kind not in "biuf" for _, field in fields):
+        raise current().unsupported("the emulator's `make_aligned_dtype` takes only flat records of real numbers")
+    return np.dtype(fields, align=True) if fields else given
 
 
 def is_available() -> bool:

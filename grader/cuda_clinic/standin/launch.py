@@ -58,13 +58,14 @@ class Function:
         grid, block, shared_mem = _dimensions(grid, "grid"), _dimensions(block, "block"), as_size(shared_mem)
         queue, line = queue_of(stream), context.program.line()
         launch = Launch(self._name, grid, block, self._static_shared + shared_mem, queue.id, ran=False)
-        context.names.refresh()
+        context.free_garbage()
+        context.names.refresh(anyway=context.recorder.wants_launches)
         passed = self._pair(args)
         context.check(CUDADriverError)
         if not self._fits(launch, shared_mem) or len(passed) < len(self._kernel.parameter_sizes):
             context.recorder.launched(launch, line, (), failed=True)
             raise CUDADriverError(INVALID_VALUE)
-        context.timeline.deliver(lambda delivery: any(_points_into(each, delivery.target) for each in passed))
+        context.timeline.release(lambda pinned: any(each.address in pinned for each in passed))
         if context.on_muted_launch:
             context.on_muted_launch()
         elif context.device.fault is None:
@@ -80,8 +81,11 @@ class Function:
             touches = context.device.launch(
                 self._kernel, launch.grid, launch.block, arguments, shared, queue, line, cooperative
             )
-        failed = any(finding.is_fault for finding in context.device.findings[known:])
-        context.recorder.launched(replace(launch, ran=True, touches=touches), line, pointers, failed)
+        faults = {finding.kind for finding in context.device.findings[known:] if finding.is_fault}
+        if "invalid-pointer" in faults:
+            tables = (each.address for each in passed if each.parameter and each.parameter.type.stars > 1)
+            pointers += context.recorder.wild_pointers(tables)
+        context.recorder.launched(replace(launch, ran=True, touches=touches), line, pointers, bool(faults))
 
     def _pair(self, args: Any) -> list[Passed]:
         """Pair values with parameters, and report those that do not match."""
@@ -94,7 +98,8 @@ class Function:
             values = list(args[: len(sizes)] if isinstance(args, ndarray) and args.ndim else args)
         elements = [self._packed(value, position) for position, value in enumerate(values)]
         parameters = self._parameters or [None] * len(sizes)
-        rows = zip(values, elements, sizes, parameters, strict=False)
+        texts = current().program.launch_arguments(len(values))
+        rows = zip(values, elements, sizes, parameters, texts, strict=False)
         passed = [Passed(self._name, position, *row) for position, row in enumerate(rows)]
         if isinstance(args, ndarray):
             return passed
@@ -146,7 +151,3 @@ class Function:
         if shared > self._most_dynamic_shared:
             most = self._most_dynamic_shared
             yield f"It asks for {shared:,} bytes of dynamic shared memory, and this kernel can have {most:,}."
-
-
-def _points_into(passed: Passed, allocation: Any) -> bool:
-    return passed.is_pointer and int.from_bytes(passed.element.tobytes(), "little") in allocation

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NoReturn
 
-from cuda_clinic.emulator import declarations, ptx
+from cuda_clinic.emulator import declarations
 from cuda_clinic.emulator.parse import ParseError, parse
 from cuda_clinic.emulator.signature import Program
 from cuda_clinic.standin.boundary import exposed
@@ -31,7 +31,7 @@ def _check_machine_code(built: int, what: str) -> None:
         _refuse(
             "CUDA_ERROR_NO_BINARY_FOR_GPU",
             f"{what} was built for another kind of GPU",
-            f"It holds machine code for compute capability {_capability(built)}, and this device has {_capability(ours)}.",
+            f"Its machine code is for compute capability {_capability(built)}, and this GPU has {_capability(ours)}.",
             "Machine code runs only on the generation of GPU that it was built for.",
         )
 
@@ -53,7 +53,7 @@ def _ptx_in(image: bytes, what: str) -> str:
         _refuse(
             "CUDA_ERROR_INVALID_PTX",
             f"{what} was built for a newer GPU",
-            f"It holds PTX for compute capability {wanted}, and this device has {ours_is}.",
+            f"Its PTX is for compute capability {wanted}, and this GPU has {ours_is}.",
             "PTX runs on the kind of GPU that it was built for and on later ones, never on earlier ones.",
         )
     return text
@@ -91,7 +91,7 @@ class Module:
     def _load_source(self, source: Source) -> None:
         context = current()
         self._source, self._program = source, source.build()
-        self._tree: ptx.Module = self._program.module
+        self._tree = self._program.module
         context.check(CUDADriverError)
         self._loaded = context.device.load(self._tree, source.line_of())
 

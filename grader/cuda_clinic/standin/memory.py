@@ -56,7 +56,7 @@ class Memory(BaseMemory):
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if self._allocation and not is_finalizing():
-            self._context.free(self._allocation)
+            self._context.drop(self._allocation)
 
 
 class ManagedMemory(Memory):

@@ -89,9 +89,18 @@ class ProgramNames(Names):
         """The variable that holds an object, or nothing."""
         return next((name for name, each, _ in self._values() if each is value), "")
 
-    def refresh(self) -> None:
+    def passed_as(self, address: int, text: str) -> None:
+        """A plain variable in a launch's arguments is a better name than a slot in some list."""
+        allocation = self.memory.find(address)
+        is_telling = text.isidentifier() and text not in self._program.loop_variables
+        if allocation and allocation.address == address and is_telling and not allocation.freed:
+            if not allocation.name.isidentifier() and allocation.id not in self._shown:
+                allocation.name = text
+            self._shown.add(allocation.id)
+
+    def refresh(self, anyway: bool = False) -> None:
         """Name the allocations after the variables that hold them, if any were made since the last time."""
-        if self._stale:
+        if self._stale or anyway:
             self._stale = False
             for allocation, holders in self.holders().items():
                 self._rename(allocation, holders)
@@ -159,10 +168,11 @@ class ProgramNames(Names):
     def _values(self) -> Iterator[tuple[str, Any, bool]]:
         """Each value that the program can name, with its expression and whether that is the student's.
 
-        Plain variables come before what they contain, and inner frames before outer ones.
+        Plain variables come before what they contain, and inner frames before outer ones, except a helper's.
         """
-        frames = list(self._program.frames())
-        ours = [variables(frame) for frame in frames if self._program.owns(frame)]
+        frames, helpers = list(self._program.frames()), self._program.helpers
+        running = sorted(filter(self._program.owns, frames), key=lambda frame: frame.f_code.co_name in helpers)
+        ours = [variables(frame) for frame in running]
         hooks = [variables(frame) for frame in frames if frame.f_code.co_filename == "<harness>"]
         # Once the program's frames are gone, its globals may fill gaps, but they no longer rename anything.
         for scopes, is_students in (([*ours, dict(self._program.globals)], bool(ours)), (hooks, False)):

@@ -5,11 +5,13 @@ result are undefined, it is run twice more, with the undefined bytes of its inpu
 differs between the two results depends on them. That needs no rule for each function, and never marks too much.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.emulator.storage import UNDEFINED
 from cuda_clinic.standin.boundary import theirs, type_name
 from cuda_clinic.standin.context import current
@@ -86,7 +88,12 @@ class Operation:
         arguments = _replaced(self._arguments, arrays)
         options = {name: _replaced(value, arrays) for name, value in self._options.items()}
         with theirs(), np.errstate(all="ignore"):
-            return self._function(*arguments, **options)
+            try:
+                return self._function(*arguments, **options)
+            except TypeError as error:
+                if re.search(r"(keyword|positional) argument", str(error)):  # CuPy's signature may differ from NumPy's
+                    raise Unsupported(f"the emulator's {self._what} does not take these arguments\n{error}") from None
+                raise TypeError(str(error)) from None  # CuPy has none of NumPy's subclasses
 
     def _as_view(self, part: Any) -> Any:
         if isinstance(part, np.ndarray):
@@ -173,4 +180,6 @@ def fill(target: Elements, value: Any, name: str = "fill") -> None:
     with theirs(), np.errstate(all="ignore"):
         opened.values[...] = value
     opened.undefined[...] = 0
+    if allocation := opened.span.allocation:
+        allocation.note_copy(opened.span.offset, opened.span.nbytes, current().program.line())
     submit(f"`{name}`", [], [opened])

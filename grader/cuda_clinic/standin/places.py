@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from cuda_clinic.emulator.addresses import is_host_memory
 from cuda_clinic.emulator.memory import Allocation
-from cuda_clinic.emulator.naming import counted, on_line, sentence, title
+from cuda_clinic.emulator.naming import counted, element, on_line, sentence, title
+from cuda_clinic.findings import Finding
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.names import HostArray
 
@@ -30,6 +31,10 @@ class Range:
     @property
     def owner(self) -> Allocation | HostArray | None:
         return self.allocation or self.array
+
+    @property
+    def space(self) -> str:
+        return self.allocation.space if self.allocation else "host"
 
     @property
     def offset(self) -> int:
@@ -61,7 +66,7 @@ class Range:
 
 
 def check_range(span: Range, actor: str, verb: str) -> bool:
-    """Whether all of a range exists. If not, report that `actor` ("the copy") `verb` ("writes") memory that does not."""
+    """Whether all of a range exists. If not, report it: `actor` and `verb` are as in "the copy", "writes"."""
     context, allocation = current(), span.allocation
     if allocation and allocation.freed and span.address in allocation:
         lines = [f"{actor} {verb} freed memory", history(allocation)]
@@ -86,3 +91,23 @@ def history(allocation: Allocation) -> str:
     made = f"allocated{on_line(allocation.line)} and " if allocation.line else ""
     why = ", when the last reference to it went away" if allocation.origin == "pool" else ""
     return f"{f'`{name}`' if name else 'The memory'} was {made}freed{on_line(allocation.freed_line)}{why}."
+
+
+def followed_on_host(allocation: Allocation, address: int) -> Finding:
+    """The finding for an address in or near an allocation, which crashed the host."""
+    names, line = current().names, current().program.line()
+    related = (allocation.line,) if allocation.line and allocation.line != line else ()
+    whole = title(names, allocation)
+    if allocation.space != "device" and allocation.freed:
+        return Finding("use-after-free", "error", line, f"the host used freed memory\n{history(allocation)}", related)
+    if allocation.space != "device":
+        message = f"the host reached outside {whole}\nIt has {counted(allocation.nbytes, 'byte')}."
+        return Finding("out-of-bounds", "error", line, message, related)
+    place = element(names, allocation, address - allocation.address, 1)
+    made = f", allocated{on_line(allocation.line)}" if allocation.line and allocation.name else ""
+    lines = [
+        "the host followed a device address",
+        f"The address is {f'that of {place}' if address in allocation else f'near {whole}'}, in device memory{made}.",
+        "The host can hold a device address and pass it on, but only a kernel or a copy can reach what is there.",
+    ]
+    return Finding("device-pointer-on-host", "error", line, "\n".join(lines), related)

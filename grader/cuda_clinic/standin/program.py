@@ -4,6 +4,7 @@ import ast
 import functools
 import itertools
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from inspect import CO_OPTIMIZED
 from pathlib import Path
@@ -72,15 +73,35 @@ class Program:
                 return _spell(target, frame)
             if not isinstance(user, ast.Return):
                 break
-        text = ast.unparse(first) if or_expression and isinstance(first, ast.Call) else ""
-        return text if len(text) <= _LONGEST_EXPRESSION else ""
+        return _brief(first) if or_expression and first else ""
+
+    def launch_arguments(self, count: int) -> list[str]:
+        """The text of each argument in the running launch; empty where it is long, or not written out there."""
+        frame = self.frame()
+        call = frame and self._expression(frame)
+        written = call.args[2] if isinstance(call, ast.Call) and len(call.args) == 3 else None
+        items = written.elts if isinstance(written, ast.Tuple | ast.List) else []
+        if len(items) != count or any(isinstance(item, ast.Starred) for item in items):
+            return [""] * count
+        return [_brief(_unconverted(item)) for item in items]
+
+    @functools.cached_property
+    def loop_variables(self) -> set[str]:
+        targets = (node.target for node in ast.walk(self.tree) if isinstance(node, ast.For | ast.comprehension))
+        return {node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)}
+
+    @functools.cached_property
+    def helpers(self) -> set[str]:
+        """The functions that are called from several places, whose variables say little about any one value."""
+        calls = Counter(node.func.id for node in self._by_end.values() if isinstance(node.func, ast.Name))
+        return {name for name, count in calls.items() if count > 1}
 
     @functools.cached_property
     def _parents(self) -> dict[ast.AST, ast.AST]:
         return {child: parent for parent in ast.walk(self.tree) for child in ast.iter_child_nodes(parent)}
 
     @functools.cached_property
-    def _by_end(self) -> dict[tuple[int | None, int | None], ast.AST]:
+    def _by_end(self) -> dict[tuple[int | None, int | None], ast.Call]:
         """Calls by where they end, since the start of a method call is not reported exactly."""
         nodes = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
         return {(node.end_lineno, node.end_col_offset): node for node in nodes}
@@ -98,7 +119,7 @@ class Program:
         while True:
             parent = self._parents[node]
             call = self._parents[parent] if isinstance(parent, ast.Attribute | ast.keyword) else parent
-            if not isinstance(call, ast.Call) or ast.unparse(call.func).rpartition(".")[2] not in harmless:
+            if not isinstance(call, ast.Call) or _callee(call) not in harmless:
                 return parent, node
             node = call
 
@@ -114,12 +135,30 @@ class Program:
         return None
 
 
+def _unconverted(node: ast.expr) -> ast.expr:
+    is_conversion = isinstance(node, ast.Call) and len(node.args) == 1 and _callee(node) in _SAME_ADDRESS
+    return node.args[0] if isinstance(node, ast.Call) and is_conversion else node
+
+
+def _brief(node: ast.AST) -> str:
+    """An expression's text, or for a long call just what is called."""
+    text = ast.unparse(node)
+    if len(text) > _LONGEST_EXPRESSION and isinstance(node, ast.Call):
+        text = f"{ast.unparse(node.func)}(...)"
+    return text if len(text) <= _LONGEST_EXPRESSION else ""
+
+
+def _callee(call: ast.Call) -> str:
+    return ast.unparse(call.func).rpartition(".")[2]
+
+
 def _spell(target: ast.expr, frame: FrameType) -> str:
     """A target's text, with each index that is a plain variable replaced by its value."""
-    if isinstance(target, ast.Subscript):
+    if not isinstance(target, ast.Subscript | ast.Attribute):
+        return target.id if isinstance(target, ast.Name) else ""
+    owner = _spell(target.value, frame)
+    if owner and isinstance(target, ast.Subscript):
         index = variables(frame).get(target.slice.id) if isinstance(target.slice, ast.Name) else None
         inside = repr(index) if type(index) in (int, str) else ast.unparse(target.slice).strip("()")
-        return f"{_spell(target.value, frame)}[{inside}]"
-    if isinstance(target, ast.Attribute):
-        return f"{_spell(target.value, frame)}.{target.attr}"
-    return target.id if isinstance(target, ast.Name) else ""
+        return f"{owner}[{inside}]"
+    return f"{owner}.{target.attr}" if owner and isinstance(target, ast.Attribute) else ""

@@ -24,7 +24,7 @@ def _loaded(source: Source, log_stream: Any) -> Module:
         module = Module()
         module._load_source(source)
         modules[key] = module
-        if log_stream:
+        if log_stream and module._program:
             log_stream.write(module._program.log)
     return modules[key]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cuda_clinic.emulator.memory import Allocation
-from cuda_clinic.emulator.naming import Names, counted, element, on_line, sentence, title
-from cuda_clinic.emulator.storage import POISON
+from cuda_clinic.emulator.naming import Names, counted, element, on_line, title
+from cuda_clinic.emulator.storage import POISON, poison
 from cuda_clinic.findings import Finding
 
 _COPIES_KEPT = 32
@@ -16,8 +16,8 @@ _COPIES_KEPT = 32
 
 def leaves(dtype: np.dtype, start: int = 0, path: str = "") -> list[tuple[str, int, np.dtype]]:
     """The name, offset and dtype of each field of a record that is no record itself. An array field is one leaf."""
-    if dtype.names:
-        fields = [(name, *(dtype.fields or {})[name][:2]) for name in dtype.names]
+    if dtype.names and dtype.fields:
+        fields = [(name, *dtype.fields[name][:2]) for name in dtype.names]
         return [leaf for name, inner, at in fields for leaf in leaves(inner, start + at, f"{path}.{name}".lstrip("."))]
     if dtype.base.names:
         items = range(dtype.itemsize // dtype.base.itemsize)
@@ -44,6 +44,11 @@ class Gap:
     mask: np.ndarray  # one bool for each byte taken
     first: int  # the offset in the allocation of the first undefined one
     itemsize: int
+    is_untouched: bool  # that byte is as it was allocated, and was not computed from other undefined bytes
+
+    @classmethod
+    def at(cls, allocation: Allocation, mask: np.ndarray, first: int, itemsize: int) -> "Gap":
+        return cls(allocation, mask, first, itemsize, allocation.data[first] == poison(4)[first % 4])
 
 
 @dataclass(frozen=True)
@@ -87,11 +92,12 @@ class Readback:
         whole, made = title(self._names, gap.allocation), on_line(gap.allocation.line)
         first = element(self._names, gap.allocation, gap.first, size)
         noun = "element" if size > 1 or gap.allocation.dtype is not None else "byte"
-        share = f"{int(unset.sum()):,} of the {counted(unset.size, noun)}" if unset.size > 1 else f"the {noun}"
-        return [
-            sentence(f"nothing gave a value to {share} taken from {whole}, starting at {first}"),
-            f"New device memory, such as that allocated{made}, holds whatever was there before.",
-        ]
+        share = f"{int(unset.sum()):,} of the {counted(unset.size, noun)} taken from {whole}, starting at {first}"
+        if gap.is_untouched:
+            cause = f"Memory that is allocated, as this was{made}, holds whatever was there before."
+        else:
+            cause = "What is computed from a value that was never set is undefined too."
+        return [f"There is no defined value in {share if unset.size > 1 else first}.", cause]
 
 
 def _related(gap: Gap, line: int | None) -> tuple[int, ...]:

@@ -40,6 +40,10 @@ class Recorder:
         self._omitted += not admitted
         return admitted
 
+    @property
+    def wants_launches(self) -> bool:
+        return self._counts["launch"] < _MOST_STEPS["launch"]
+
     def _id(self, place: Place | None) -> int | None:
         if place is None:
             return None
@@ -75,7 +79,7 @@ class Recorder:
 
     def reach(self, arguments: Sequence[Argument], are_pointers: Sequence[bool]) -> tuple[Pointer, ...]:
         """A launch's arguments and the pointers in what they lead to. Ask before the kernel changes any."""
-        if self._counts["launch"] >= _MOST_STEPS["launch"]:
+        if not self.wants_launches:
             return ()
         found = [arrow for pair in zip(arguments, are_pointers, strict=True) for arrow in self._argument(*pair)]
         pointers = list(self._pointers(None, found))
@@ -87,6 +91,21 @@ class Recorder:
                 further = dict.fromkeys(arrow.target for arrow in inside if arrow.target not in reached)
                 reached += list(further)[: max(_MOST_REACHED - len(reached), 0)]
         return tuple(pointers)
+
+    def wild_pointers(self, tables: Iterable[int]) -> tuple[Pointer, ...]:
+        """The entries that are no address at all, in the tables of pointers at some addresses."""
+        found = []
+        for table in filter(None, map(self._memory.find, tables)):
+            words = table.data[: table.data.size // 8 * 8].view(np.uint64)[:_MOST_TOUCHED]
+            known = [arrow.target for arrow in self._inside(table) if arrow.target]
+            for target in known:
+                words = words[(words < target.address) | (words >= target.address + target.nbytes)]
+            if words.size:
+                found.append(Pointer(self._id(table), "", None, int(words[0]), words.size, "invalid-pointer"))
+        return tuple(found)
+
+    def host_faulted(self, allocation: Allocation, line: int | None) -> None:
+        self._steps.append(Step("access", line, self._id(allocation), failed=True))
 
     def launched(self, launch: Launch, line: int | None, pointers: tuple[Pointer, ...], failed: bool) -> None:
         if not self._admit("launch", failed):

@@ -1,5 +1,6 @@
 """One program's run on the emulator, as the worker that runs it sees it."""
 
+import gc
 import time
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
@@ -8,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from cuda_clinic.emulator import compile as nvrtc
-from cuda_clinic.emulator.naming import element, on_line, sentence, title
 from cuda_clinic.findings import Finding, distinct
 from cuda_clinic.standin import lifetimes, modules, uploads
-from cuda_clinic.standin.context import Context
+from cuda_clinic.standin.context import Context, note_collection
 from cuda_clinic.standin.elements import Elements, Opened
-from cuda_clinic.standin.places import history
+from cuda_clinic.standin.places import followed_on_host
 from cuda_clinic.standin.program import Program
 from cuda_clinic.trace import Trace
 
@@ -40,6 +40,8 @@ class Session:
         """Make `import cupy` give the stand-in, and the host's clock show only the time that the host spends."""
         Context.active = self._context
         modules.install()
+        if note_collection not in gc.callbacks:
+            gc.callbacks.append(note_collection)
         time.perf_counter, time.time = self._context.timeline.perf_counter, self._context.timeline.time
 
     @property
@@ -71,42 +73,24 @@ class Session:
             return
         for line, name in self._context.timeline.unawaited:
             lines = ["the host never waits for an asynchronous copy"]
-            lines.append(f"The copy into {name} only joins a stream's queue, and the call returns at once.")
-            lines.append("Until the host has waited for that stream, it may still see the old contents.")
+            lines.append(f"The copy into {name} only joins a queue, and the call returns at once.")
+            lines.append("Until the host has waited for its stream, it may still see the old contents.")
             yield Finding("stream-race", "error", line, "\n".join(lines))
 
     def host_fault(self, address: int, frame: FrameType | None) -> Finding | None:
         """The finding for a segmentation fault at an address; None if that is not the device's."""
         context = self._context
-        allocation, line = context.memory.nearest(address), context.program.line()
+        context.excused.update(context.memory.live.values())  # the program never reached its frees
+        allocation = context.memory.nearest(address)
         if allocation is None or context.legacy:
             return None
-        context.excused.update(context.names.holders())
-        related = (allocation.line,) if allocation.line and allocation.line != line else ()
-        if allocation.space != "device":
-            if allocation.freed:
-                return Finding(
-                    "use-after-free", "error", line, f"the host used freed memory\n{history(allocation)}", related
-                )
-            message = (
-                f"the host reached outside {title(context.names, allocation)}\nIt has {allocation.nbytes:,} bytes."
-            )
-            return Finding("out-of-bounds", "error", line, message, related)
-        inside = address in allocation
-        place = element(context.names, allocation, address - allocation.address, 1) if inside else ""
-        made = f", allocated{on_line(allocation.line)}" if allocation.line and allocation.name else ""
-        lines = [
-            "the host followed a device address",
-            sentence(
-                f"the address is {f'that of {place}' if inside else f'near {title(context.names, allocation)}'}, in device memory{made}"
-            ),
-            "The host can hold a device address and pass it on, but only a kernel or a copy can reach what is there.",
-        ]
-        return Finding("device-pointer-on-host", "error", line, "\n".join(lines), related)
+        context.names.refresh(anyway=True)
+        context.recorder.host_faulted(allocation, context.program.line())
+        return followed_on_host(allocation, address)
 
     def interrupted(self, frame: FrameType | None) -> Finding | None:
         """At the time limit: the `timeout` on the line that a kernel is running, if one is."""
-        self._context.excused.update(self._context.names.holders())
+        self._context.excused.update(self._context.memory.live.values())
         return self._context.device.interrupted()
 
     def graded(self, value: Any) -> None:
@@ -117,7 +101,8 @@ class Session:
         elif isinstance(value, Elements):
             context.device.streams.synchronize()  # the judge waits for the whole device before it takes an output
             gap = None if context.device.fault else uploads.gap_in(Opened.of(value))
-            context.add(gap and context.readback.in_output(gap, gap.allocation.line))
+            if gap:
+                context.add(context.readback.in_output(gap, gap.allocation.line))
 
     def device_contents(self) -> Iterable[bytes]:
         """The bytes of each live allocation."""

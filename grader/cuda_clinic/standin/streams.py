@@ -162,7 +162,7 @@ class Stream(Named):
             current().device.streams.wait(queue_of(self), moment.clock)
 
     def launch_host_func(self, callback: Callable[[Any], None], arg: Any) -> None:
-        current().timeline.deliver(lambda delivery: True)
+        current().timeline.release(lambda _: True)
         callback(arg)
 
     def add_callback(self, callback: Callable[..., None], arg: Any) -> None:

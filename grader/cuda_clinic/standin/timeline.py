@@ -6,12 +6,16 @@ from the host's clock until the host waits for it, and an asynchronous copy into
 
 import contextlib
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.streams import Clock, Stream, Streams
 
+_LOANS_KEPT = 64
 _real_counter, _real_time = time.perf_counter, time.time
 
 
@@ -23,7 +27,7 @@ class Moment:
     seconds: float = 0.0
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Delivery:
     """A copy into pinned memory that the host has not waited for."""
 
@@ -32,11 +36,27 @@ class Delivery:
     deliver: Callable[[], None]
 
 
+@dataclass(eq=False)
+class Loan:
+    """Pinned bytes that a copy will read at some time before `ready`, so the host must leave them alone."""
+
+    source: Allocation
+    span: slice
+    contents: np.ndarray
+    ready: Moment
+    line: int | None
+
+    @property
+    def is_broken(self) -> bool:
+        return not self.source.freed and not np.array_equal(self.source.data[self.span], self.contents)
+
+
 class Timeline:
-    def __init__(self, streams: Streams) -> None:
+    def __init__(self, streams: Streams, on_broken: Callable[[Loan], None]) -> None:
+        self.loans: deque[Loan] = deque(maxlen=_LOANS_KEPT)
         self.deliveries: list[Delivery] = []
         self.unawaited: dict[tuple[int | None, str], Moment] = {}  # the line and target of each, delivered or not
-        self._streams = streams
+        self._streams, self._on_broken = streams, on_broken
         self._hidden = 0.0
         self._waited: Clock = {}
         self._ends: dict[int, float] = {}  # when each stream's work so far will end
@@ -67,18 +87,24 @@ class Timeline:
 
     def wait(self, moment: Moment | None = None) -> None:
         """The host waits for a moment, or for the whole device."""
-        self._streams.synchronize(moment and moment.clock)
+        self._streams.synchronize(moment.clock if moment else None)
         moment = moment or self.record(self._streams.default)  # by now, that is after everything
         for stream, number in moment.clock.items():
             self._waited[stream] = max(self._waited.get(stream, 0), number)
         self._hidden -= max(moment.seconds - self.perf_counter(), 0)
         self.unawaited = {copy: ready for copy, ready in self.unawaited.items() if not self.has_passed(ready)}
-        self.deliver(lambda delivery: self.has_passed(delivery.ready))
+        self._settle(lambda ready, _: self.has_passed(ready))
 
-    def deliver(self, is_due: Callable[[Delivery], bool]) -> None:
-        pending, self.deliveries = self.deliveries, []
-        for delivery in pending:
-            if is_due(delivery):
-                delivery.deliver()
-            else:
-                self.deliveries.append(delivery)
+    def release(self, is_needed: Callable[[Allocation], bool]) -> None:
+        """Finish the copies to and from some pinned memory, because later work of the device's uses it."""
+        self._settle(lambda _, allocation: is_needed(allocation))
+
+    def _settle(self, is_due: Callable[[Moment, Allocation], bool]) -> None:
+        for loan in [loan for loan in self.loans if is_due(loan.ready, loan.source)]:
+            self.loans.remove(loan)
+            if loan.is_broken:
+                self._on_broken(loan)
+        for delivery in [each for each in self.deliveries if is_due(each.ready, each.target)]:
+            self.deliveries.remove(delivery)
+            self.loans = deque((loan for loan in self.loans if loan.source is not delivery.target), _LOANS_KEPT)
+            delivery.deliver()

@@ -6,7 +6,7 @@ from cuda_clinic.standin.context import current
 from cuda_clinic.standin.errors import INVALID_VALUE, STATUS, CUDARuntimeError
 from cuda_clinic.standin.places import Range, check_range
 from cuda_clinic.standin.readback import Gap, without_padding
-from cuda_clinic.standin.timeline import Delivery
+from cuda_clinic.standin.timeline import Delivery, Loan
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT = range(5)
 _SIDES = {
@@ -49,7 +49,7 @@ def fill(address: int, byte: int, nbytes: int, stream: Stream) -> None:
     if not _check(span, "writes", "`memset`"):
         raise CUDARuntimeError(INVALID_VALUE)
     if span.room:
-        context.timeline.deliver(lambda delivery: delivery.target is span.allocation)
+        context.timeline.release(lambda each: each is span.allocation)
         context.device.fill(address, byte % 256, span.room, context.program.line(), stream)
 
 
@@ -70,9 +70,7 @@ def _check_direction(into: Range, out_of: Range, kind: int) -> bool:
         return True
     sides = list(zip(("source", "destination"), (out_of, into), _SIDES[kind], strict=True))
     refused = any(side == "device" and span.pageable for _, span, side in sides)
-    mislabelled = any(
-        side == "host" and span.allocation and span.allocation.space == "device" for _, span, side in sides
-    )
+    mislabelled = any(side == "host" and span.space == "device" for _, span, side in sides)
     if refused or mislabelled:
         lines = [f"The {role} {span.whereabouts}." for role, span, _ in sides]
         lines.append("The copy was told to go from the {} to the {}.".format(*_SIDES[kind]))
@@ -87,20 +85,25 @@ def _check_direction(into: Range, out_of: Range, kind: int) -> bool:
 def _move(into: Range, out_of: Range, nbytes: int, stream: Stream, line: int | None, blocking: bool) -> None:
     context = current()
     target, source = into.allocation, out_of.allocation
-    context.timeline.deliver(lambda delivery: delivery.target is source)
-    if not blocking and target and target.space == "pinned" and source and source.space == "device":
+    if not blocking and (out_of.space, into.space) == ("device", "pinned"):
         _move_later(into, out_of, nbytes, stream, line)
         return
+    context.timeline.release(lambda each: each is source or each is target)
     # An asynchronous copy into ordinary host memory waits after all, and one within the device never does.
-    waits = target is None or (blocking and not (source and source.space == target.space == "device"))
+    waits = target is None or (blocking and not out_of.space == into.space == "device")
     if waits:
         context.wait(context.timeline.record(stream), traced=False)
     context.device.copy(into.address, out_of.address, nbytes, line, stream)
     if waits:
         context.wait(context.timeline.record(stream), traced=False)
+    elif source and source.space == "pinned" and not source.freed:
+        span = slice(out_of.offset, out_of.offset + nbytes)
+        context.timeline.loans.append(
+            Loan(source, span, source.data[span].copy(), context.timeline.record(stream), line)
+        )
     if target and out_of.array:
         _describe_contents(into, out_of)
-    elif source and not source.freed and (target is None or target.space == "pinned"):
+    elif source and not source.freed and into.space in ("host", "pinned"):
         _warn_of_gaps(into, out_of, nbytes, line)
 
 
@@ -147,6 +150,6 @@ def _warn_of_gaps(into: Range, out_of: Range, nbytes: int, line: int | None) -> 
     mask = without_padding(mask, dtype, into.offset)
     if mask.any():
         itemsize = next((each.itemsize for each in (source.dtype, dtype) if each is not None), 1)
-        gap = Gap(source, mask, out_of.offset + int(mask.argmax()), itemsize)
+        gap = Gap.at(source, mask, out_of.offset + int(mask.argmax()), itemsize)
         owner = into.array.owner() if into.array and into.array.dtype is not None else None
         context.add(context.readback.copied(gap, line, context.memory.bytes_at(into.address, nbytes)[0], owner))

@@ -95,4 +95,4 @@ def gap_in(opened: Opened) -> Gap | None:
     mask = without_padding(opened.undefined.reshape(-1), opened.values.dtype)
     if opened.values.flags.c_contiguous:
         mask = without_padding(mask, allocation.dtype, opened.span.offset)
-    return Gap(allocation, mask, opened.first_undefined(mask), opened.values.itemsize) if mask.any() else None
+    return Gap.at(allocation, mask, opened.first_undefined(mask), opened.values.itemsize) if mask.any() else None

@@ -1,0 +1,25 @@
+"""Each example in docs/findings.md gives the finding that it stands under, and no other."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cuda_clinic.findings import KINDS
+from cuda_clinic.runner import Limits, Runner
+
+PAGE = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+OPENING = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]
+EXAMPLES = dict(re.findall(r"^### `([\w-]+)`.*?```python\n(.*?)```", PAGE, re.S | re.M))
+
+
+@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"timeout"}))
+def test_example(runner, kind):
+    assert {finding.kind for finding in runner.run(OPENING + EXAMPLES[kind], "emulator").findings} == {kind}
+
+
+def test_endless_example():
+    with Runner(Limits(seconds=2)) as impatient:
+        (finding,) = impatient.run(OPENING + EXAMPLES["timeout"], "emulator").findings
+    assert finding.kind == "timeout"
+    assert "kernel" in finding.headline
