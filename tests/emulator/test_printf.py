@@ -28,6 +28,13 @@ def test_an_unknown_specifier_is_printed_as_it_is(template, text):
     assert printf(template, "i", 3).text == text
 
 
+def test_where_an_h100_differs_from_c():
+    big = 0x12389AB
+    assert printf("%hd %hu %hhd %hhu|%ld", "4i2q", *[big] * 4, -1, 2**40).text == "-30293 35243 -85 255|1099511627776"
+    assert printf("%.*f|%.*s|") == Printed("%.*f|%.*s|", 0)
+    assert printf("%*d|%d", "3i", 5, 1, 7) == Printed("    1|7", 3)
+
+
 def test_a_huge_width_is_cut_down():
     assert len(printf("%99999999999d", "i", 1).text) == 2**20
 

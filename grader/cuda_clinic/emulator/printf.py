@@ -6,11 +6,13 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
+# The driver knows fewer specifiers than C does. It prints others, such as %zu and %.*f, as they stand.
 _SPECIFIER = re.compile(
-    r"%(?P<flags>[-+ #0]*)(?P<width>\*|\d*)(?:\.(?P<precision>\*|\d*))?(?P<size>hh|h|ll|l|z|j|t|)"
+    r"%(?P<flags>[-+ #0]*)(?P<width>\*|\d*)(?:\.(?P<precision>\d*))?(?P<size>hh|h|ll|l|)"
     r"(?P<kind>[diouxXcspfFeEgGaA%])"
 )
-_INTEGER_BITS = {"hh": 8, "h": 16, "": 32}
+# The bytes that an integer takes from the buffer, and how many of them count. The driver does take 8 for `hh`.
+_INTEGER_SIZES = {"hh": (8, 1), "h": (4, 2), "": (4, 4), "l": (8, 8), "ll": (8, 8)}
 # A width from an unset variable must not exhaust the memory. The GPU's own output buffer is of this order too.
 _WIDEST = 1 << 20
 
@@ -46,8 +48,9 @@ class _Arguments:
         self.offset, self.count = start + size, self.count + 1
         return self.read(start, size)
 
-    def integer(self, bits: int, signed: bool) -> int:
-        return int.from_bytes(self.take(max(4, bits // 8))[: bits // 8], "little", signed=signed)
+    def integer(self, size: str, signed: bool) -> int:
+        taken, used = _INTEGER_SIZES[size]
+        return int.from_bytes(self.take(taken)[:used], "little", signed=signed)
 
 
 @dataclass
@@ -73,25 +76,25 @@ def _format(match: re.Match[str], arguments: _Arguments) -> str:
         return "%"
     field = _read_field(match, arguments)
     if kind in "diouxX":
-        return _integer(field, kind, arguments.integer(_INTEGER_BITS.get(match["size"], 64), signed=kind in "di"))
+        return _integer(field, kind, arguments.integer(match["size"], signed=kind in "di"))
     if kind == "c":
-        return field.pad(chr(arguments.integer(8, signed=False)))
+        return field.pad(chr(arguments.take(4)[0]))
     if kind not in "sp":
         return _float(field, kind, struct.unpack("<d", arguments.take(8))[0])
-    address = arguments.integer(64, signed=False)
+    address = arguments.integer("ll", signed=False)
     if kind == "p":
         return field.pad(hex(address) if address else "(nil)")
     return field.pad((arguments.read_string(address).decode("latin-1") if address else "(null)")[: field.precision])
 
 
 def _read_field(match: re.Match[str], arguments: _Arguments) -> _Field:
-    def number(text: str) -> int:
-        return arguments.integer(32, signed=True) if text == "*" else int(text[:20] or 0)
+    width = arguments.integer("", signed=True) if match["width"] == "*" else _count(match["width"])
+    precision = None if match["precision"] is None else _count(match["precision"])
+    return _Field(match["flags"] + "-" * (width < 0), min(abs(width), _WIDEST), precision)
 
-    width = number(match["width"])
-    precision = -1 if match["precision"] is None else number(match["precision"])
-    flags = match["flags"] + "-" * (width < 0)
-    return _Field(flags, min(abs(width), _WIDEST), min(precision, _WIDEST) if precision >= 0 else None)
+
+def _count(digits: str) -> int:
+    return min(int(digits[:20] or 0), _WIDEST)
 
 
 def _integer(field: _Field, kind: str, value: int) -> str:

@@ -7,7 +7,9 @@ from cuda_clinic.emulator.parse import parse
 
 
 def fused(body, target="sm_90"):
-    module = parse(f".target {target} .entry k() {{ .reg .b32 a, b, c, d, t, u, x, y; .reg .pred p; {body} }}")
+    module = parse(
+        f".target {target} .entry k(.param .f32 P) {{ .reg .b32 a, b, c, d, t, u, x, y; .reg .pred p; {body} }}"
+    )
     fuse(module)
     return module.functions["k"].body
 
@@ -31,10 +33,20 @@ def fused(body, target="sm_90"):
         ("add.rn.f32 x, t, c;", "mul add"),
         ("@p bra L; add.f32 x, t, c; L:", "mul bra add"),
         ("L: add.f32 x, x, t; @p bra L;", "mul add bra"),
+        ("div.rn.f32 y, c, d; add.f32 x, t, c;", "mul div add"),
+        ("div.full.f32 y, c, d; add.f32 x, t, c;", "mov div fma"),
+        ("unused: add.f32 x, t, c;", "mov fma"),
     ],
 )
 def test_what_follows_a_product(body, opcodes):
     assert " ".join(step.opcode for step in fused("mul.f32 t, a, b;" + body)) == opcodes
+
+
+@pytest.mark.parametrize("factors", ["a, 0f42f60000", "a, u", "u, a"])
+def test_a_product_with_a_constant_is_fused_across_blocks(factors):
+    body = fused(f"ld.param.f32 u, [P]; mul.f32 t, {factors}; L: add.f32 x, x, t; @p bra L;")
+    assert [step.opcode for step in body] == ["ld", "mov", "fma", "bra"]
+    assert body[1].operands[1].name == "a"
 
 
 def test_operands_of_the_fused_pair():

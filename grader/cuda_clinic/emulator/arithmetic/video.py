@@ -48,13 +48,16 @@ def _elementwise(form: Form) -> Operation:
 
 @provides("vadd vsub vabsdiff vmin vmax", "s32 u32", "sat", type_count=3)
 def _whole_word(form: Form) -> Operation | None:
-    if "sat" in form and len(set(form.types)) > 1:  # The hardware does not clamp these as the PTX manual says.
+    if "sat" in form and len(set(form.types)) > 1:  # Mixed signedness has not been held to a GPU.
         return None
     result, *sources = (DTYPES[name] for name in form.types)
 
     def apply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         exact = _VIDEO[form.opcode](a.astype(S64), b.astype(S64))
-        return saturate(exact, result) if "sat" in form else exact.astype(result)
+        if "sat" not in form:
+            return exact.astype(result)
+        # Whatever the manual says, the hardware clamps an unsigned result only from below.
+        return np.maximum(exact, 0).astype(result) if result == U32 else saturate(exact, result)
 
     return Operation(tuple(sources), (result,), apply)
 
