@@ -125,8 +125,12 @@ def test_lines_of_compiled_code(debug):
         (".entry k() { L: L: }", "line 1 of the PTX: the label `L` is defined twice"),
         (".global .u8 v[1] = {1, 2};", "line 1 of the PTX: too many initial values for `v`"),
         (".entry k() { mov " + "{" * 5000, "line 1 of the PTX: brackets are nested too deeply"),
+        (
+            ".entry k() { .reg .b32 a; vadd.u32.u32.u32 a, a.b0, a; }",
+            "line 1 of the PTX: selecting a part of a register, as in `a.b0`, is not supported",
+        ),
     ],
-    ids=["not PTX", "cut off", "label", "initialiser", "nesting"],
+    ids=["not PTX", "cut off", "label", "initialiser", "nesting", "selector"],
 )
 def test_errors_say_what_and_where(text, message):
     with pytest.raises(ParseError) as caught:

@@ -20,10 +20,9 @@ TYPE_SIZES = {
 
 @dataclass(frozen=True, slots=True)
 class Register:
-    """A declared register. `part` is the selector of a video instruction, as in `%r1.b0`."""
+    """A declared register."""
 
     name: str
-    part: str = ""
 
 
 @dataclass(frozen=True, slots=True)

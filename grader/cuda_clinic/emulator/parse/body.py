@@ -185,8 +185,10 @@ class BodyReader:
         name, _, part = tokens.next.partition(".")
         declared = self._find(name)
         if isinstance(declared, ptx.Register):
+            if part:
+                raise tokens.error(f"selecting a part of a register, as in `{tokens.next}`, is not supported")
             tokens.take()
-            return ptx.Register(declared.name, part) if part else declared
+            return declared
         if declared is None and name.startswith("%"):
             return ptx.Special(tokens.take())
         if tokens.accept("_"):
