@@ -80,7 +80,7 @@ class Operands:
 
     def reader(self, operand: ptx.Operand, dtype: np.dtype) -> Reader:
         match operand:
-            case ptx.Register(name, ""):
+            case ptx.Register(name):
                 return self._register(name, dtype)
             case ptx.Negated(ptx.Register(name)):
                 return lambda group: ~group.registers[name]
