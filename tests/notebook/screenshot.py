@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tests.notebook.lab_driver import clinic_start, open_lab
 
+LESSON = "05-dangling-neighbours"
 PICTURE = Path(__file__).parents[2] / "docs/images/pointer-map.png"
 
 
@@ -15,8 +16,8 @@ def main():
         open_lab(address, width=1240, height=2200, scale=2) as lab,
     ):
         lab.wait_for_notebook("00-first-kernel")
-        lab.command("docmanager:open", path="01-pointer-overwrite/01-pointer-overwrite.ipynb")
-        lab.wait_for_notebook("01-pointer-overwrite")
+        lab.command("docmanager:open", path=f"{LESSON}/{LESSON}.ipynb")
+        lab.wait_for_notebook(LESSON)
         lab.run("%load_ext")
         widget = lab.run("%%cuda forum-program").locator(".clinic-live")
         widget.locator(".clinic-picture img").wait_for()

@@ -85,7 +85,9 @@ def test_a_student_mends_the_pointer_overwrite(tmp_path):
         reads(passed, "overwrite-copy: passed")
 
         passed.get_by_role("link", name="Start page").click()
-        lab.page.get_by_role("button", name="Refresh this page").click()
+        row.get_by_role("cell").last.click()  # waits until the page is in front
+        lab.page.get_by_role("menuitem", name="File", exact=True).click()
+        lab.page.get_by_role("menuitem", name="Reload Markdown File from Disk").click()
         reads(row, re.compile(r"✓.*1\sof\s\d", re.DOTALL))
 
         lab.switch_to("01-pointer-overwrite")

@@ -235,7 +235,10 @@ def test_each_check_draws_new_inputs(kernel):
         ("%%exercise twice --on tpu\npass", "AnswerMissing"),
         ("x = 1\n%%exercise twice\npass", "AnswerMissing"),
         ("%%exercise twice\n", "AnswerFailed"),
-        ("%%exercise twice\nimport cupy\ndef twice(x): return cupy.fft.fft(x)", "AnswerUnchecked"),
+        (
+            "%%exercise twice\nimport cupy\ndef twice(x): return cupy.cuda.texture.TextureObject(x, x)",
+            "AnswerUnchecked",
+        ),
     ],
 )
 def test_an_earlier_right_answer_never_stands_in_for_the_latest(kernel, later, outcome):

@@ -8,7 +8,7 @@ from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Exercise, LessonFolder, Verdict, judge
 from cuda_clinic.findings import Backend
 from cuda_clinic.notebook import kernel, results
-from cuda_clinic.notebook.screen import footnote, notice, show, working
+from cuda_clinic.notebook.screen import footnote, has_front_end, notice, show, working
 from cuda_clinic.notebook.startpage import update_progress
 from cuda_clinic.runner import choose_backend
 
@@ -49,9 +49,9 @@ def _check(exercise_id: str) -> None:
         raise _unchecked(exercise, verdict.message)
     _record(lesson, verdict)
     if verdict.status == "failed":
-        raise AnswerFailed(
-            f"`{exercise.id}` has not passed. {verdict.message}\nEdit its cell, run it, and check again."
-        )
+        # `nbgrader validate` prints only the exception. A student has the reason on the page already.
+        detail = "Edit its cell, run it, and check again." if has_front_end() else verdict.message
+        raise AnswerFailed(f"`{exercise.id}` has not passed. {detail}")
 
 
 def _backend(exercise: Exercise) -> Backend:

@@ -3,6 +3,9 @@
 import ipywidgets
 
 from cuda_clinic.display import Picture, key_step, picture_html, pointer_map, thread_map, thread_maps
+from cuda_clinic.exercises import Verdict
+from cuda_clinic.findings import Run
+from cuda_clinic.notebook.screen import footnote
 from cuda_clinic.trace import Touches, Trace
 
 
@@ -77,8 +80,9 @@ def _telling_element(touches: Touches) -> int:
 MAPS = {"pointers": ("Pointer map", _pointer_stepper), "threads": ("Thread map", _element_chooser)}
 
 
-def map_panel(trace: Trace, source: str, chosen: list[Picture]) -> ipywidgets.Widget:
+def map_panel(result: Run | Verdict, chosen: list[Picture]) -> ipywidgets.Widget:
     """The maps that explain the fault, and a button for each of the others: a wrong result may have no finding."""
+    trace, source = result.trace, result.source
     panel = ipywidgets.VBox([MAPS[picture.kind][1](trace, source, picture) for picture in chosen])
     offers = _row()
 
@@ -87,6 +91,8 @@ def map_panel(trace: Trace, source: str, chosen: list[Picture]) -> ipywidgets.Wi
         button = ipywidgets.Button(description=title, icon="plus", tooltip=f"Draw this run's {title.lower()}")
 
         def draw(_: object) -> None:
+            if result.backend == "gpu" and not panel.children:
+                panel.children = (ipywidgets.HTML(footnote("Drawn from the emulator's run of the same code.").html),)
             panel.children += (make(trace, source, None),)
             offers.children = [other for other in offers.children if other is not button]
 

@@ -55,8 +55,8 @@ def _read(path: Path) -> nbformat.NotebookNode:
         ) from error
 
 
-def _grade_id(cell: nbformat.NotebookNode) -> str | None:
-    return cell.metadata.get("nbgrader", {}).get("grade_id")
+def _grade_id(cell: nbformat.NotebookNode) -> str:
+    return cell.metadata.get("nbgrader", {}).get("grade_id", "")
 
 
 def _answer_cells(notebook: nbformat.NotebookNode, exercise_id: str) -> list[nbformat.NotebookNode]:

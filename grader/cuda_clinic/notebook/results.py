@@ -23,7 +23,7 @@ def runs_view(shown: Sequence[Shown], below: Sequence[View] = ()) -> View:
     ending = "".join(note.html for note in below)
     if not shown:
         return View(text, ending)
-    drawn = next((run for run, _ in shown if run.findings), shown[0][0])
+    drawn = max((run for run, _ in shown), key=lambda run: (bool(run.findings), bool(run.trace.steps)))
     return _with_controls(text, lambda pictures: runs_html(shown, pictures), run_pictures(drawn), drawn, ending)
 
 
@@ -43,7 +43,7 @@ def _with_controls(
 
     def widget() -> ipywidgets.Widget:
         fixed = ipywidgets.HTML(page([picture for picture in pictures if picture.kind not in MAPS]))
-        return ipywidgets.VBox([fixed, map_panel(result.trace, result.source, maps), ipywidgets.HTML(ending)])
+        return ipywidgets.VBox([fixed, map_panel(result, maps), ipywidgets.HTML(ending)])
 
     return View(text, page(pictures) + ending, widget if result.trace.steps else None)
 

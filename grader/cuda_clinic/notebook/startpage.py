@@ -10,8 +10,8 @@ from cuda_clinic.notebook.syllabus import LEGEND, Syllabus
 from cuda_clinic.notebook.workfolder import START_PAGE, WorkFolder
 
 SIGNATURE = "<!-- CUDA Clinic rewrites this page whenever your progress changes. Keep your notes in another file. -->"
-# JupyterLab does not notice that an open file has changed, but lets a page offer the command that reloads it.
-REFRESH = '<button data-commandlinker-command="docmanager:reload">Refresh this page</button>'
+# JupyterLab does not notice that an open file has changed, and a button on the page would bring up a security warning.
+REFRESH = "While this page is open, **File > Reload Markdown File from Disk** brings it up to date."
 
 
 def update_progress(work: WorkFolder, exercise_id: str = "", change: records.Change | None = None) -> Syllabus:
@@ -41,7 +41,8 @@ def start_page(syllabus: Syllabus) -> str:
         SIGNATURE,
         "# CUDA Clinic",
         "Each lesson is a broken CUDA program. Predict what it does, run it, read the diagnosis, and mend it.",
-        f"**{syllabus.tally(syllabus.lessons)} exercises passed.** {_next_step(syllabus)} &nbsp; {REFRESH}",
+        f"**{syllabus.tally(syllabus.lessons)} exercises passed.** {_next_step(syllabus)}",
+        REFRESH,
         *(f"> {_plain(note)}" for note in syllabus.notes),
         *_core_path(syllabus),
         "## All lessons",
