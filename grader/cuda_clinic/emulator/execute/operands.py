@@ -130,7 +130,7 @@ class Operands:
         """Stores a value and its mask. In a wider register, both are extended as the value's sign says."""
         if isinstance(operand, ptx.Sink):
             return lambda group, value, mask: None
-        if not isinstance(operand, ptx.Register) or operand.part:
+        if not isinstance(operand, ptx.Register):
             raise Undecodable
         name, size = operand.name, self.register_type(operand.name).itemsize
         if size == dtype.itemsize:
