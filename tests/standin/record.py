@@ -17,6 +17,7 @@ from pathlib import Path
 from tests.standin.cases import FOLDER, groups, outcome, read_cases
 
 NAMES = FOLDER.parents[1] / "grader/cuda_clinic/standin/cupy_names.json"
+WORKERS = min(len(os.sched_getaffinity(0)), 16)
 MODULES = """cupy cupy.cuda cupy.cuda.runtime cupy.cuda.driver cupy.cuda.nvrtc cupy.cuda.compiler cupy.cuda.memory
 cupy.cuda.pinned_memory cupy.cuda.stream cupy.cuda.device cupy.cuda.function cupy.cuda.nvtx cupy.cuda.profiler
 cupy.random cupy.linalg cupy.fft cupy.testing cupy.lib cupy.lib.stride_tricks cupy.exceptions cupy.typing cupyx
@@ -71,6 +72,17 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def spread(items):
+    return [items[start::WORKERS] for start in range(WORKERS)]
+
+
+def in_parallel(run, batches):
+    """Merge the dictionaries that `run` gives for each batch."""
+    multiprocessing.set_forkserver_preload(["cupy"])
+    with ThreadPoolExecutor(WORKERS + 3) as pool:
+        return {key: value for found in pool.map(run, batches) for key, value in found.items()}
+
+
 def outcomes(cases):
     warnings.simplefilter("ignore")
     return {case: outcome(case) for case in cases}
@@ -87,12 +99,8 @@ def run_batch(cases):
 
 def record():
     """The outcome of every case on this machine's GPU."""
-    multiprocessing.set_forkserver_preload(["cupy"])
-    workers = len(os.sched_getaffinity(0))
     harmless = [case for group in groups() if group != "faults" for case in read_cases(group)]
-    batches = [harmless[start::workers] for start in range(workers)] + [[case] for case in read_cases("faults")]
-    with ThreadPoolExecutor(workers + 3) as pool:
-        found = {case: result for batch in pool.map(run_batch, batches) for case, result in batch.items()}
+    found = in_parallel(run_batch, spread(harmless) + [[case] for case in read_cases("faults")])
     return {case: found[case] for group in groups() for case in read_cases(group)}
 
 

@@ -18,7 +18,7 @@ from cuda_clinic.standin.ufuncs import ufunc
 
 ARRAY_TYPE = "cupy._core.core._ndarray_base"
 _LIKE_NUMPY = """all any argmax argmin argpartition choose clip compress conj conjugate cumprod cumsum diagonal
-flatten max mean min nonzero prod ravel repeat reshape round searchsorted squeeze std sum swapaxes trace transpose
+flatten max mean min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes trace transpose
 var view"""
 _OPERATORS: dict[str, np.ufunc] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.true_divide, "floordiv": np.floor_divide},
@@ -60,6 +60,18 @@ class flatiter:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         change("flat", lambda values, key, new: values.flat.__setitem__(key, new), self.base, index, value)
+
+
+def _converted(values: np.ndarray, dtype: Any, order: Any, copy: bool) -> np.ndarray:
+    """A GPU clamps a float to the range of a 32- or 64-bit integer, and only then drops bits for a narrower one."""
+    dtype = np.dtype(dtype)
+    if values.dtype.kind != "f" or dtype.kind not in "iu":
+        return values.astype(dtype, order, copy=copy)
+    wide = np.iinfo(f"{dtype.kind}{max(dtype.itemsize, 4)}")
+    exact = values.astype(np.float64, order)
+    clamped = exact.astype(wide.dtype)
+    clamped[exact <= wide.min], clamped[exact >= wide.max], clamped[np.isnan(exact)] = wide.min, wide.max, 0
+    return clamped.astype(dtype)
 
 
 def _with_numpy_methods(kind: Any) -> Any:
@@ -133,7 +145,12 @@ class ndarray(Elements):
         return self.astype(self.dtype, order)
 
     def astype(self, dtype: Any, order: str = "K", casting: Any = None, subok: Any = None, copy: bool = True) -> Any:
-        return Operation("astype", np.ndarray.astype, [self, dtype], {"order": order, "copy": copy}).compute("K")
+        return Operation("astype", _converted, [self, dtype], {"order": order, "copy": copy}).compute("K")
+
+    def reshape(self, *shape: Any, order: str = "C") -> Any:
+        if any(isinstance(length, Elements) for length in shape):
+            raise TypeError("'ndarray' object cannot be interpreted as an integer")
+        return apply("reshape", np.ndarray.reshape, self, *shape, order=order)
 
     def fill(self, value: Any) -> None:
         indexing.assign(self, value)
@@ -224,7 +241,7 @@ class ndarray(Elements):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return uploads.upload, (self.get(), None, "K", False)
+        return uploads.upload, (self.get(), None, "A", False)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         raise TypeError(

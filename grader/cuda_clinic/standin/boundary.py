@@ -9,7 +9,7 @@ import dis
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn, TypeVar
@@ -134,7 +134,7 @@ def as_size(value: Any) -> int:
 
 def as_shape(value: Any) -> tuple[int, ...]:
     with theirs():
-        shape = tuple(map(operator.index, value if isinstance(value, tuple | list) else [value]))
+        shape = tuple(map(operator.index, value if isinstance(value, Iterable) else [value]))
     if any(length < 0 for length in shape):
         raise ValueError("Negative dimensions are not allowed")
     return shape

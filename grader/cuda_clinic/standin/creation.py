@@ -26,9 +26,10 @@ def ones(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> ndarray:
-    with theirs():
-        natural = (fill_value if isinstance(fill_value, ndarray) else np.asarray(fill_value)).dtype
-    return _filled(empty(shape, natural if dtype is None else dtype, order), fill_value)
+    if dtype is None:
+        with theirs():
+            dtype = type(fill_value) if isinstance(fill_value, int | float | complex) else fill_value.dtype
+    return _filled(empty(shape, dtype, order), fill_value)
 
 
 def empty_like(prototype: Any, dtype: Any = None, order: str = "K", subok: None = None, shape: Any = None) -> ndarray:
@@ -73,9 +74,10 @@ def array(
 ) -> ndarray:
     if not isinstance(obj, ndarray) and hasattr(obj, "__cuda_array_interface__"):
         obj = _borrowed(obj)
-    if any(True for _ in arrays_in(obj)) and not any(True for _ in arrays_in(obj, np.ndarray)):
-        options = {"dtype": dtype, "copy": copy or None, "order": order}
-        result = Operation("array", np.array, [obj], options).compute("K")
+    if isinstance(obj, ndarray):
+        result = obj.astype(obj.dtype if dtype is None else dtype, order or "K", copy=bool(copy))
+    elif any(True for _ in arrays_in(obj)) and not any(True for _ in arrays_in(obj, np.ndarray)):
+        result = Operation("array", np.array, [obj], {"dtype": dtype}).compute(order if order == "F" else "C")
     else:
         result = uploads.upload(obj, dtype, order, blocking)
     return result.reshape((1,) * (ndmin - result.ndim) + result.shape) if result.ndim < ndmin else result

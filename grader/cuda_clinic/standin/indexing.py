@@ -44,6 +44,10 @@ def _split(array: Elements, index: Any) -> tuple[Any, tuple[Any, ...]]:
     items = tuple(map(_plain, index if isinstance(index, tuple) else (index,)))
     if not isinstance(index, str) and not all(map(_is_basic, items)):
         return None, items
+    if isinstance(index, str) and index in (array.dtype.names or ()) and array.dtype[index].shape:
+        raise ValueError(
+            "CuPy does not yet support accessing nested subarrays, please open an issue if you need this support."
+        )
     opened = Opened.of(array)
     with theirs():
         if isinstance(index, str):

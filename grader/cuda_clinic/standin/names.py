@@ -109,7 +109,7 @@ class ProgramNames(Names):
         name, (is_students, value) = next(iter(holders.items()))
         if allocation.name in holders:
             value = holders[allocation.name][1]
-        elif not allocation.name or (is_students and allocation.id not in self._shown):
+        elif allocation.id not in self._shown and (is_students or not allocation.name or allocation.name[-1] == ")"):
             allocation.name = name
         _, dtype, shape = (isinstance(value, Named) and value._holds()) or (0, None, ())
         if dtype is not None and (dtype.itemsize > 1 or allocation.dtype is None or allocation.dtype == dtype):

@@ -12,15 +12,21 @@ from cuda_clinic.standin.operations import apply, change
 _DISTRIBUTIONS = "beta binomial chisquare exponential gamma geometric poisson standard_normal uniform"
 _OLD_ONLY = "choice laplace lognormal normal permutation rand randint randn random_sample"
 _NEW_ONLY = "integers random"
+_TYPED_IN_NUMPY = ("randint", "integers", "random")  # the others take a dtype only in CuPy
 
 
 def _drawing(names: str) -> Callable[[type], type]:
     def draw(name: str) -> Callable[..., Any]:
         def method(self: Any, *arguments: Any, **options: Any) -> Any:
-            # Only these take a dtype in NumPy as well. It may come by position there.
-            dtype = None if name in ("randint", "integers", "random") else options.pop("dtype", None)
+            dtype = None
+            if name not in _TYPED_IN_NUMPY:
+                if arguments and isinstance(arguments[-1], type | np.dtype | str):
+                    arguments, dtype = arguments[:-1], arguments[-1]
+                dtype = options.pop("dtype", dtype)
             source = getattr(self._source, name)
-            return apply(name, lambda *values: _cast(source(*values, **options), dtype), *arguments)
+            return apply(
+                name, lambda *values, **named: np.asarray(source(*values, **named), dtype), *arguments, **options
+            )
 
         method.__name__ = name
         return method
@@ -31,10 +37,6 @@ def _drawing(names: str) -> Callable[[type], type]:
         return kind
 
     return add_methods
-
-
-def _cast(values: Any, dtype: Any) -> np.ndarray:
-    return np.asarray(values, dtype)
 
 
 @exposed("cupy.random.RandomState")

@@ -24,11 +24,11 @@ swapaxes take var"""
 _REFUSING_HOST_ARRAYS = "array_equal concatenate cumprod cumsum hstack matmul stack vstack where"
 _COMPUTED = """allclose angle append arange argpartition argwhere around array_equiv array_split atleast_1d atleast_2d
 atleast_3d average bincount broadcast_arrays broadcast_to choose column_stack compress convolve corrcoef correlate
-count_nonzero cov cross delete diag diagflat diagonal diff digitize dsplit dstack ediff1d einsum expand_dims extract eye
+count_nonzero cov cross delete diagflat diagonal diff digitize dsplit dstack ediff1d einsum expand_dims extract eye
 flatnonzero flip fliplr flipud frombuffer fromiter gradient hamming hanning histogram histogram2d hsplit identity imag
 indices inner interp intersect1d isclose isin isneginf isposinf ix_ kron lexsort linspace logspace median meshgrid
 moveaxis nan_to_num nanargmax nanargmin nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar outer
-packbits pad partition percentile polyval ptp quantile ravel_multi_index real resize roll rollaxis rot90 round
+packbits partition percentile polyval ptp quantile ravel_multi_index real resize roll rollaxis rot90 round
 searchsorted select setdiff1d sinc split take_along_axis tensordot tile trace transpose trapezoid tri tril
 tril_indices triu triu_indices union1d unique unpackbits unravel_index vdot vsplit"""
 _IN_PLACE = "fill_diagonal place put_along_axis putmask"
@@ -100,6 +100,15 @@ def sort(a: Any, axis: int | None = -1, kind: Any = None) -> Any:
         return np.sort(a, axis)
 
 
+def diag(v: Any, k: int = 0) -> Any:
+    return apply("diag", lambda values: np.diag(values, k).copy(), v)
+
+
+def pad(*arguments: Any, **options: Any) -> Any:
+    """Unlike CuPy's other functions, this one keeps its input's order."""
+    return Operation("pad", np.pad, arguments, options).compute("A")
+
+
 class _Grid:
     def __init__(self, grid: Any) -> None:
         self._grid = grid
@@ -117,7 +126,15 @@ def top_level() -> dict[str, Any]:
     found |= {name: computed(getattr(np, name)) for name in _COMPUTED.split()}
     found |= {name: _in_place(name) for name in _IN_PLACE.split()}
     found |= {name: _inspecting(name) for name in _INSPECTING.split()}
-    found |= {"copyto": copyto, "sort": sort, "put": ndarray.put, "astype": ndarray.astype, "ufunc": ufunc}
+    found |= {
+        "copyto": copyto,
+        "sort": sort,
+        "diag": diag,
+        "pad": pad,
+        "put": ndarray.put,
+        "astype": ndarray.astype,
+        "ufunc": ufunc,
+    }
     found |= {"mgrid": _Grid(np.mgrid), "ogrid": _Grid(np.ogrid), "ndarray": ndarray}
     return found | {alias: found[name] for alias, name in _ALIASES.items()}
 

@@ -17,7 +17,7 @@ def upload(value: Any, dtype: Any, order: str | None, blocking: bool) -> Any:
     """A new device array with a host value's contents."""
     with theirs():
         host = np.asarray(value, dtype)
-    array = blank_like(host, host.shape, device_dtype(host.dtype), order)
+    array = blank_like(host, host.shape, device_dtype(host.dtype), "A" if order in (None, "K") else order)
     _send(array, host, None, blocking)
     return array
 

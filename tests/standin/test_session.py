@@ -1,0 +1,163 @@
+"""What the stand-in does beyond CuPy's API: whose fault an exception is, graded outputs, time, and legacy mode."""
+
+import numpy as np
+import pytest
+
+from cuda_clinic.runner.job import Argument, Invocation, Job
+from tests.standin.support import HEADER, emulate, kernel, kinds
+
+FILL = kernel("int* x", "x[i] = 7;")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "cp.ReductionKernel",
+        "rt.mallocArray",
+        "cp.zeros(1).toDlpack",
+        "cp.cuda.Stream().begin_capture",
+        "import cupyx.scipy.ndimage",
+        "from cupy.cuda import texture",
+        "cp.RawKernel('#include <cupy/complex.cuh>', 'k').compile()",
+        "cp.cuda.Module().load(b'\\x7fELF made by nvcc')",
+        "rt.malloc(8 << 30)",
+    ],
+)
+def test_what_the_emulator_lacks_is_unsupported_even_when_caught(runner, statement):
+    run = emulate(runner, f"try:\n  {statement}\nexcept Exception as error:\n  print(type(error).__name__)")
+    assert [(finding.kind, finding.line) for finding in run.findings] == [("unsupported", 3)]
+    assert run.stdout == "Unsupported\n"
+    assert not run.faulty
+
+
+def test_a_bug_of_ours_is_unsupported(runner):
+    run = emulate(runner, "from cuda_clinic.standin import transfers\ntransfers._move = lambda: None\ncp.asarray([1])")
+    assert kinds(run) == ["error[unsupported]"]
+    assert not run.faulty
+
+
+@pytest.mark.parametrize(
+    ("program", "error"),
+    [
+        ("cp.zeroes(3)", "AttributeError"),
+        ("cp.zeros(3) + cp.zeros(4)", "ValueError"),
+        ("rt.malloc()", "TypeError"),
+        ("cp.cuda.set_allocator(lambda size: 1 / 0)\ncp.empty(1)", "ZeroDivisionError"),
+    ],
+)
+def test_the_programs_own_mistake_is_its_error(runner, program, error):
+    run = emulate(runner, program)
+    assert (run.error.partition(":")[0], run.findings) == (error, ())
+
+
+@pytest.mark.parametrize(
+    ("expression", "is_defined"),
+    [
+        ("x[:2].sum()", True),
+        ("x.sum()", False),
+        ("x.reshape(2, 2).max(axis=1)[0]", True),
+        ("x.reshape(2, 2).max(axis=1)[1]", False),
+        ("cp.concatenate([x, x]).astype('f8')[5]", True),
+        ("cp.roll(x, 1)[0]", False),
+        ("x[cp.array([1, 0])]", True),
+        ("(x > 3).any()", True),
+        ("(x > 9).any()", False),
+        ("cp.zeros_like(x)", True),
+        ("x[::-2]", False),
+    ],
+)
+def test_undefined_values_pass_through_library_functions(runner, expression, is_defined):
+    run = emulate(runner, f"x = cp.empty(4, 'i4')\nx[:2] = 7\n({expression}).get()")
+    assert (run.error, kinds(run)) == (None, [] if is_defined else ["warning[uninitialized-read]"])
+
+
+def calls(runner, body, muted=False):
+    """The judged call of `answer`, whose kernel sets three of the four elements of `x`."""
+    program = f"{HEADER}def answer(n):\n  x = cp.empty(4, 'i4')\n  {FILL}((1,), (n,), (x,))\n  {body}"
+    job = Job(program, function="answer", invocations=(Invocation((Argument.of(3),), muted),), outputs=("result",))
+    return runner.execute(job, "emulator").calls
+
+
+@pytest.mark.parametrize(
+    ("body", "is_error"),
+    [
+        ("return x", True),
+        ("return x.get()", True),
+        ("return x.view('u1').get().reshape(4, 4).T", True),
+        ("return x.get().copy()", True),
+        ("h = np.zeros(4, 'i4'); rt.memcpy(h.ctypes.data, x.data.ptr, 16, 2); return h", True),
+        ("return x[:3]", False),
+        ("return x.get()[:3]", False),
+        ("h = x.view('u1').get(); h[12:] = 255; return h", False),
+    ],
+)
+def test_undefined_values_in_a_graded_output(runner, body, is_error):
+    errors = [finding.kind for finding in calls(runner, body)[-1].findings if finding.severity == "error"]
+    assert errors == (["uninitialized-read"] if is_error else [])
+
+
+def test_a_muted_launch_does_not_run(runner):
+    assert not np.any(calls(runner, "return x[:3]", muted=True)[-1].outputs["result"] == 7)
+
+
+def test_managed_memory_serves_both_sides(runner):
+    program = f"""
+        address = rt.mallocManaged(16)
+        values = (ctypes.c_int * 4).from_address(address)
+        values[:] = [1, 2, 3, 4]
+        {kernel("int* x", "x[i] *= 2;")}((1,), (4,), (address,))
+        rt.deviceSynchronize()
+        cp.cuda.set_allocator(cp.cuda.MemoryPool(cp.cuda.malloc_managed).malloc)
+        x = cp.arange(2, dtype="i4")
+        rt.deviceSynchronize()
+        print(list(values), list((ctypes.c_int * 2).from_address(x.data.ptr)), rt.pointerGetAttributes(address).type)
+        rt.free(address)
+        values[0]"""
+    run = emulate(runner, program)
+    assert run.stdout == "[2, 4, 6, 8] [0, 1] 3\n"
+    assert [(finding.kind, finding.line) for finding in run.findings] == [("use-after-free", 12)]
+
+
+def test_an_asynchronous_download_arrives_when_the_host_waits(runner):
+    program = """
+        host, stream = cupyx.zeros_pinned(2, "i8"), cp.cuda.Stream()
+        cp.arange(1, 3).get(stream, out=host, blocking=False)
+        print(host)
+        stream.synchronize()
+        print(host)"""
+    assert emulate(runner, program).stdout == "[0 0]\n[1 2]\n"
+
+
+def test_a_kernels_time_passes_on_the_host_only_when_it_waits(runner):
+    program = f"""
+        start, end, x = cp.cuda.Event(), cp.cuda.Event(), cp.zeros(4, "i4")
+        before = time.perf_counter()
+        start.record(); {FILL}((1,), (4,), (x,)); end.record()
+        try:
+            cp.cuda.get_elapsed_time(start, end)
+        except rt.CUDARuntimeError as error:
+            print(error)
+        end.synchronize()
+        print(0 < cp.cuda.get_elapsed_time(start, end) <= 1000 * (time.perf_counter() - before))"""
+    assert emulate(runner, program).stdout == "cudaErrorNotReady: device not ready\nTrue\n"
+
+
+def test_memory_in_a_reference_cycle_is_freed_after_its_collection(runner):
+    program = f"""
+        import gc
+        cycle = [cp.zeros(4, "i4")]
+        address = cycle[0].data.ptr
+        cycle.append(cycle); del cycle; gc.collect()
+        {FILL}((1,), (4,), (address,))"""
+    assert kinds(emulate(runner, program)) == ["error[use-after-free]"]
+
+
+def test_legacy_has_one_address_space_and_no_checks(runner):
+    program = f"""
+        host, leaked, x = np.zeros(4, "i4"), rt.malloc(8), cp.ones(2)
+        {FILL}((1,), (4,), (host.ctypes.data, 1))
+        rt.memcpy(x.data.ptr, x.data.ptr + 8, 8, rt.memcpyDeviceToHost)
+        rt.free(host.ctypes.data)
+        print(host, ctypes.c_double.from_address(x.data.ptr).value, (x + 1).get())"""
+    run = emulate(runner, program, "legacy")
+    assert (run.stdout, run.error, run.findings) == ("[7 7 7 7] 1.0 [2. 2.]\n", None, ())
