@@ -21,7 +21,7 @@ import sys
 import tempfile
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -97,7 +97,7 @@ class Cost:
 
 
 def run(folder: Path, module: str, *arguments: object) -> Cost:
-    paths = [Path(cuda_clinic.__file__).parents[1], *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    paths = [str(Path(cuda_clinic.__file__).parents[1]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     variables = os.environ | {
         "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in paths if path),
         "CUPY_CACHE_DIR": str(folder / "cupy-cache"),
@@ -124,7 +124,7 @@ def time_clinic(folder: Path, size: int, options: list[str]) -> float:
     course = create_course(folder / "course", [FOLDER])
     archive, sheet, filled = folder / "submissions.zip", folder / "grades.csv", folder / "filled.csv"
     write_canvas_files(course, size, archive, sheet)
-    steps = {
+    steps: dict[str, Sequence[object]] = {
         "collect": [archive, "--roster", sheet],
         "grade": options,
         "export": ["--into", sheet, "--output", filled, "--automatic-only"],
@@ -202,10 +202,16 @@ def time_stock(folder: Path, sample: int, size: int) -> float:
     each = (whole - first) / (sample - 2)
     with course.gradebook() as gradebook:
         scores = [gradebook.find_submission(NAME, f"s{student.id}").score for student in students]
-    if scores[0] != students[0].points:
+    full = students[0].points
+    pairs = [(score, student.points) for score, student in zip(scores, students, strict=True)]
+    if any(score != full for score, planted in pairs if planted == full):
         sys.exit("Stock nbgrader failed a right submission, so its time means nothing. Look at it with --keep DIR.")
-    wrong = sum(score != student.points for score, student in zip(scores, students, strict=True))
-    print(f"stock   {whole:7.1f} s for {sample - 1}; {each:.3f} s for each further one; {wrong} scores not as planted")
+    print(
+        f"stock   {whole:7.1f} s for {sample - 1}, one at a time as it always runs; {each:.3f} s for each further one"
+    )
+    low, high = sum(score < planted for score, planted in pairs), sum(score > planted for score, planted in pairs)
+    print(f"Stock scored {low} of {sample} too low (a GPU fault also fails later exercises in the same Jupyter kernel)")
+    print(f"and {high} too high (assert cells see only values, not a leak, a race or a host fallback).")
     return first + each * (size - 1)
 
 

@@ -115,6 +115,7 @@ def test_a_bad_timestamp_is_flagged_and_costs_no_answers(course):
         pytest.param(None, lambda work: work.insert(WRITTEN, "md", "Below."), "Below.", id="in-a-new-cell"),
         pytest.param(None, lambda work: work, "", id="blank"),
         pytest.param(None, Work.strip, "", id="blank-and-stripped"),
+        pytest.param(None, lambda work: work.insert(WRITTEN, "code", "# Below."), None, id="in-a-code-cell"),
         pytest.param(None, lambda work: work.delete(WRITTEN), None, id="deleted"),
         pytest.param(None, lambda work: work.insert("double", "md", "Elsewhere."), None, id="elsewhere"),
     ],

@@ -126,6 +126,13 @@ def test_grade_reports_as_json_and_as_text(clinic, course):
     assert f"{NAME}, on the emulator: 2 already up to date." in out
 
 
+def test_grade_refuses_a_bad_time_limit_before_it_starts(clinic, course, monkeypatch):
+    monkeypatch.setenv("CLINIC_TIME_LIMIT", "soon")
+    status, _, err = clinic("grade", NAME, "--on", "emulator", "--no-sandbox")
+    assert (status, "CLINIC_TIME_LIMIT" in err) == (2, True)
+    assert Results(course, NAME).students() == []
+
+
 def test_a_machine_fault_is_exit_status_2(clinic, course, monkeypatch):
     def no_room(**options):
         raise OSError("Too many open files")

@@ -1,17 +1,26 @@
-"""Keep unmarked work from showing as zero in nbgrader's feedback."""
+"""Stages of `nbgrader generate_feedback` that keep its scores true."""
 
 from typing import Any
 
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 from nbgrader.api import Gradebook
-from nbgrader.preprocessors import NbGraderPreprocessor
+from nbgrader.preprocessors import AssignLatePenalties, GetGrades
+from traitlets import List
 
 
-class LeaveOutUnmarked(NbGraderPreprocessor):
-    """Runs after `GetGrades`. A cell that has no score yet shows none, and its points are left out of the total."""
+class RefreshLatePenalty(AssignLatePenalties):
+    """Marks and extensions that were entered since grading change the penalty."""
+
+    # The HTML exporter sets this on every stage, and warns about one that does not take it.
+    display_data_priority: List[str] = List().tag(config=True)
+
+
+class GetKnownGrades(GetGrades):
+    """A cell that has no score yet shows none, and its points are left out of the total."""
 
     def preprocess(self, nb: NotebookNode, resources: dict[str, Any]) -> tuple[NotebookNode, dict[str, Any]]:
+        nb, resources = super().preprocess(nb, resources)
         about = resources["nbgrader"]
         with Gradebook(about["db_url"]) as gradebook:
             grades = gradebook.find_submission_notebook(about["notebook"], about["assignment"], about["student"]).grades

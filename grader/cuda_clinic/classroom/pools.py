@@ -16,7 +16,7 @@ import psutil
 from cuda_clinic.classroom.jobs import Job, Judged, run_job
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.findings import Backend
-from cuda_clinic.runner import Sandbox, choose_backend, gpus
+from cuda_clinic.runner import Limits, Sandbox, choose_backend, gpus
 
 JOBS_PER_GPU = 16  # each holds a context of half a gigabyte, and contexts are made one at a time
 MEMORY_PER_JOB = 1 << 30
@@ -40,6 +40,7 @@ def prepare_machine(on: str | None, sandboxed: bool) -> Backend:
     backend = choose_backend(on)
     if backend == "legacy":
         raise ClinicError("The legacy emulator checks nothing, so it cannot grade. Choose gpu or emulator.")
+    Limits()  # refuses a bad CLINIC_TIME_LIMIT now, and not once for each student
     if sandboxed:
         Sandbox.find()
     return backend

@@ -13,14 +13,13 @@ from nbconvert.preprocessors import CSSHTMLHeaderPreprocessor
 from nbgrader.api import Base
 from nbgrader.converters import GenerateAssignment, NbGraderException
 from nbgrader.dbutil import ALEMBIC_DIR
-from nbgrader.preprocessors import AssignLatePenalties, GetGrades
 from sqlalchemy import create_engine, text
 from traitlets.config import Config
 
 from cuda_clinic.authoring import preprocessor
 from cuda_clinic.classroom import autograde
 from cuda_clinic.classroom.course import CONFIG_FILE, Course
-from cuda_clinic.classroom.feedback import LeaveOutUnmarked
+from cuda_clinic.classroom.feedback import GetKnownGrades, RefreshLatePenalty
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import bundled
 
@@ -33,9 +32,7 @@ def configure(config: Config) -> None:
     preprocessor.configure(config)
     autograde.install()
     config.ClinicAutograde.sandbox = True
-    # The late penalty is worked out afresh, because marks entered since grading change it.
-    stages = [AssignLatePenalties, GetGrades, LeaveOutUnmarked, CSSHTMLHeaderPreprocessor]
-    config.GenerateFeedback.preprocessors = stages
+    config.GenerateFeedback.preprocessors = [RefreshLatePenalty, GetKnownGrades, CSSHTMLHeaderPreprocessor]
 
 
 def create_course(root: Path, lessons: Sequence[Path] | None = None) -> Course:

@@ -12,8 +12,8 @@ from cuda_clinic.exercises import Cell
 
 def find_written(cells: Sequence[Cell], handout: Handout) -> dict[str, str]:
     """Each question's answer by grade id: empty when it is certainly unanswered, absent when we cannot tell."""
-    known = {_words(text_of(cell)) for cell in handout.cells}
-    own = {index for index, cell in enumerate(cells) if cell.kind != "code" and _words(cell.source) not in known | {""}}
+    known = {_words(text_of(cell)) for cell in handout.cells} | {""}
+    own = {index for index, cell in enumerate(cells) if cell.kind != "code" and _words(cell.source) not in known}
     answers, blank = {}, []
     for position, question in enumerate(handout.cells):
         if not is_written(question):
@@ -24,8 +24,8 @@ def find_written(cells: Sequence[Cell], handout: Handout) -> dict[str, str]:
         own -= set(place)
         if parts:
             answers[grade_id] = "\n\n".join(dict.fromkeys(parts))
-        elif place:
-            blank.append(grade_id)
+        elif place and all(_words(cell.source) in known for cell in cells[place[-1] + 1 :][:1]):
+            blank.append(grade_id)  # and not followed by a new code cell, where people also type answers
     # Prose that belongs to no question may be the answer to a blank one, and only a person can tell.
     return answers if own else answers | dict.fromkeys(blank, "")
 
