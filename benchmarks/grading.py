@@ -197,9 +197,10 @@ def time_stock(folder: Path, sample: int, size: int) -> float:
     """What the whole class would take, with nbgrader's start-up counted once."""
     students = list(make_class(sample))
     course = write_stock_course(folder / "stock", students)
-    first = run(course.root, "nbgrader", "autograde", NAME, "--student", f"s{students[0].id}").seconds
-    whole = run(course.root, "nbgrader", "autograde", NAME).seconds  # skips the first, and starts up once more
-    each = (whole - first) / (sample - 2)
+    run(course.root, "nbgrader", "autograde", NAME, "--student", f"s{students[0].id}")  # warms the caches
+    whole = run(course.root, "nbgrader", "autograde", NAME).seconds  # skips the first
+    ends = [(course.folder("autograded", NAME, f"s{one.id}") / f"{NAME}.ipynb").stat().st_mtime for one in students[1:]]
+    each = (max(ends) - min(ends)) / (len(ends) - 1)
     with course.gradebook() as gradebook:
         scores = [gradebook.find_submission(NAME, f"s{student.id}").score for student in students]
     full = students[0].points
@@ -212,7 +213,7 @@ def time_stock(folder: Path, sample: int, size: int) -> float:
     low, high = sum(score < planted for score, planted in pairs), sum(score > planted for score, planted in pairs)
     print(f"Stock scored {low} of {sample} too low (a GPU fault also fails later exercises in the same Jupyter kernel)")
     print(f"and {high} too high (assert cells see only values, not a leak, a race or a host fallback).")
-    return first + each * (size - 1)
+    return whole + each * (size - len(ends))
 
 
 def replayed_grading(root: Path, verdicts: dict[str, Judged]) -> tuple[float, float, int]:
