@@ -14,6 +14,8 @@ FILL = kernel("int* x", "x[i] = 7;")
     [
         "cp.ReductionKernel",
         "rt.mallocArray",
+        "cp.cuda.cublas",
+        "cp.cuda.compiler._get_arch",
         "cp.zeros(1).toDlpack",
         "cp.cuda.Stream().begin_capture",
         "import cupyx.scipy.ndimage",
@@ -64,6 +66,8 @@ def test_the_programs_own_mistake_is_its_error(runner, program, error):
         ("(x > 9).any()", False),
         ("cp.zeros_like(x)", True),
         ("x[::-2]", False),
+        ("x * 0", True),
+        ("x.view('f4') * 0", False),
     ],
 )
 def test_undefined_values_pass_through_library_functions(runner, expression, is_defined):
@@ -161,3 +165,12 @@ def test_legacy_has_one_address_space_and_no_checks(runner):
         print(host, ctypes.c_double.from_address(x.data.ptr).value, (x + 1).get())"""
     run = emulate(runner, program, "legacy")
     assert (run.stdout, run.error, run.findings) == ("[7 7 7 7] 1.0 [2. 2.]\n", None, ())
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [("np.array([1, 2])", ["error[use-after-free]"]), ("host.astype('i8', copy=False)", []), ("np.asarray(host)", [])],
+)
+def test_a_copy_from_the_address_of_a_host_temporary(runner, source, expected):
+    program = f"host, x = np.arange(2), cp.zeros(2, 'i8')\nrt.memcpy(x.data.ptr, {source}.ctypes.data, 16, 1)"
+    assert kinds(emulate(runner, program)) == expected

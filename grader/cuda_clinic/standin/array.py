@@ -2,6 +2,7 @@
 
 import math
 import sys
+import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +49,7 @@ class Flags:
         return "\n".join(f"  {name} : {self[name]}" for name in ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA"))
 
 
+@exposed("cupy.flatiter")
 class flatiter:
     def __init__(self, array: Any) -> None:
         self.base = array
@@ -96,6 +98,8 @@ def _with_numpy_methods(kind: Any) -> Any:
 class ndarray(Elements):
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
+
+    __class_getitem__: Any = classmethod(types.GenericAlias)
 
     def __init__(
         self, shape: Any, dtype: Any = float, memptr: MemoryPointer | None = None, strides: Any = None, order: Any = "C"
@@ -252,7 +256,7 @@ class ndarray(Elements):
     def __array_ufunc__(self, function: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         return getattr(ufunc(function), method)(*operands, **options)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(self, function: Any, kinds: Any, arguments: Any, options: Any) -> Any:
         owner = "cupy" + function.__module__.removeprefix("numpy")
         try:
             ours = getattr(sys.modules[owner], function.__name__)

@@ -73,8 +73,9 @@ def _is_theirs(error: Exception) -> bool:
 
 
 def missing(owner: str, name: str, complaint: str) -> NoReturn:
-    """Refuse a name that the stand-in lacks: as unsupported if real CuPy has it, and otherwise as CuPy would."""
-    if name in real_cupy.names(owner):
+    """Refuse a name that the stand-in lacks: as unsupported if real CuPy may have it, otherwise as CuPy would."""
+    is_private = complaint.startswith("module") and name.startswith("_") and not name.endswith("__")
+    if is_private or name in real_cupy.names(owner):
         raise current().unsupported(f"the emulator does not have `{owner}.{name}`")
     raise AttributeError(f"{complaint} has no attribute '{name}'")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from cuda_clinic.emulator.module import Kernel
+from cuda_clinic.emulator.kernel import Kernel
 from cuda_clinic.emulator.naming import counted
 from cuda_clinic.emulator.ptx import Function as Definition
 from cuda_clinic.emulator.signature import Parameter

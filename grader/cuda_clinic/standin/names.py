@@ -6,8 +6,9 @@ overwritten. Before a name is shown, the program's variables are searched for on
 
 import ctypes
 import itertools
+import math
 import weakref
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
@@ -19,7 +20,8 @@ from cuda_clinic.emulator.memory import Allocation, Memory
 from cuda_clinic.emulator.naming import Names
 from cuda_clinic.standin.program import Program, variables
 
-_MOST_ITEMS = 5000
+_MOST_ITEMS, _FEWEST_ITEMS = 5000, 16  # that one search looks at, before and after the allowance is spent
+_ALLOWANCE = 40_000  # items inside containers, over all the searches for one trace
 _DEEPEST = 3
 _SMALL_TABLE = 64
 
@@ -64,7 +66,12 @@ class ProgramNames(Names):
         self._stale = False
         self._shown: set[int] = set()
         self._hosts: dict[int, HostArray] = {}
-        self._host_addresses: list[int] | None = None
+        self._host_addresses: list[int] = []
+        self._allowance = _ALLOWANCE
+
+    def renew(self) -> None:
+        """Start on a new trace."""
+        self._allowance = _ALLOWANCE
 
     def allocated(self, allocation: Allocation) -> None:
         allocation.name = self._program.destination(or_expression=allocation.origin == "pool")
@@ -124,15 +131,15 @@ class ProgramNames(Names):
                 found.setdefault(allocation, {}).setdefault(expression, (is_students, value))
         return found
 
-    def host_array(self, address: int) -> HostArray | None:
-        """The program's array that holds a host address."""
+    def host_array(self, address: int, named: bool = True) -> HostArray | None:
+        """The program's array that holds a host address. Unless `named`, one without a name will do."""
         found = self._known_host(address)
-        if found is None or not (found.name or found.sought):
+        if found is None or (named and not found.name and not found.sought):
             for name, value, _ in self._values():
-                is_array = isinstance(value, np.ndarray | ctypes.Array | ctypes.Structure)
-                if is_array and (array := self.note_host(value, name)) and address in array:
-                    return array
-        if found:
+                if isinstance(value, np.ndarray | ctypes.Array | ctypes.Structure):
+                    self.note_host(value, name)
+            found = self._known_host(address)
+        if found and named:
             found.sought = True
         return found
 
@@ -150,17 +157,20 @@ class ProgramNames(Names):
             array = HostArray(ctypes.addressof(whole), ctypes.sizeof(whole), name, weakref.ref(whole))
         else:
             return None
+        if not array.nbytes:
+            return None
         known = self._hosts.get(array.address)
         if known and known.owner() is whole and known.nbytes == array.nbytes:
             known.name = known.name or name
             return known
-        self._hosts[array.address], self._host_addresses = array, None
+        low, high = (bisect_left(self._host_addresses, end) for end in (array.address, array.address + array.nbytes))
+        for dead in self._host_addresses[low:high]:  # what used to lie here
+            del self._hosts[dead]
+        self._host_addresses[low:high] = [array.address]
+        self._hosts[array.address] = array
         return array
 
     def _known_host(self, address: int) -> HostArray | None:
-        if self._host_addresses is None:
-            self._hosts = {start: array for start, array in self._hosts.items() if array.owner() is not None}
-            self._host_addresses = sorted(self._hosts)
         index = bisect_right(self._host_addresses, address) - 1
         array = self._hosts[self._host_addresses[index]] if index >= 0 else None
         return array if array and address in array and array.owner() is not None else None
@@ -180,7 +190,8 @@ class ProgramNames(Names):
             for _ in range(_DEEPEST):
                 yield from ((name, value, is_students) for name, value in level)
                 inside = (item for name, value in level for item in _items(name, value))
-                level = list(itertools.islice(inside, _MOST_ITEMS))
+                level = list(itertools.islice(inside, min(_MOST_ITEMS, max(self._allowance, _FEWEST_ITEMS))))
+                self._allowance -= len(level)
 
 
 def _is_whole_buffer(array: np.ndarray) -> bool:
@@ -194,7 +205,7 @@ def _is_plain(name: object) -> bool:
 
 def _items(name: str, value: Any) -> Iterable[tuple[str, Any]]:
     if isinstance(value, list | tuple):
-        return ((f"{name}[{index}]", item) for index, item in enumerate(value[: _MOST_ITEMS // 2]))
+        return ((f"{name}[{index}]", item) for index, item in zip(range(_MOST_ITEMS // 2), value, strict=False))
     if isinstance(value, dict):
         return ((f"{name}[{key!r}]", item) for key, item in value.items() if type(key) in (int, str))
     is_record = isinstance(value, SimpleNamespace) or type(value).__module__ in ("__main__", "answer", "harness")
@@ -208,7 +219,7 @@ def _held(name: str, value: Any, starts: dict[int, Allocation]) -> Iterator[tupl
     if isinstance(value, Named):
         address, dtype, shape = value._holds() or (0, None, ())
         allocation = starts.get(address)
-        if allocation and (dtype is None or dtype.itemsize * np.prod(shape) == allocation.nbytes):
+        if allocation and (dtype is None or dtype.itemsize * math.prod(shape) == allocation.nbytes):
             yield name, allocation
         return
     addresses: Iterable[tuple[str, Any]] = ()

@@ -140,7 +140,10 @@ def _differences(result: np.ndarray, trials: Sequence[Any]) -> np.ndarray | int:
     if any(trial is None or np.shape(trial) != result.shape for trial in trials):
         return UNDEFINED
     first, second = (element_bytes(np.asarray(trial, result.dtype)) for trial in trials)
-    return (first != second) * np.uint8(UNDEFINED)
+    differs = first != second
+    if result.dtype.kind == "f":  # zero times an undefined float is not zero: it may have been a NaN
+        differs |= (np.isnan(result) & ~np.isnan(trials[0]))[..., np.newaxis]
+    return differs * np.uint8(UNDEFINED)
 
 
 def _store(result: np.ndarray, trials: Sequence[Any], order: str) -> Any:

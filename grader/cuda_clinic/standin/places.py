@@ -25,7 +25,7 @@ class Range:
         context = current()
         if allocation := context.memory.nearest(address):
             return cls(address, nbytes, allocation)
-        array = context.names.host_array(address) if address else None
+        array = context.names.host_array(address, named=False) if address else None
         return cls(address, nbytes, None, array, array is not None or is_host_memory(address))
 
     @property
@@ -52,7 +52,7 @@ class Range:
         if self.allocation:
             return title(current().names, self.allocation)
         if self.array:
-            return self.array.title
+            return current().names.host(self.address) or self.array.title
         return "ordinary host memory" if self.pageable else "no memory"
 
     @property

@@ -14,6 +14,7 @@ from typing import Any
 _PACKAGE = str(Path(__file__).parents[1])
 _LONGEST_EXPRESSION = 32
 _SAME_MEMORY = {"reshape", "view", "ravel", "ndarray", "MemoryPointer", "frombuffer"}
+_NEW_ARRAY = {"array", "arange", "astype", "copy", "empty", "flatten", "full", "ones", "zeros"}
 _SAME_ADDRESS = {"int", "uint64", "int64", "intp", "uintp"}
 
 
@@ -84,6 +85,19 @@ class Program:
         if len(items) != count or any(isinstance(item, ast.Starred) for item in items):
             return [""] * count
         return [_brief(_unconverted(item)) for item in items]
+
+    def dead_temporary(self, position: int) -> str:
+        """If an address in the running memcpy is like `np.array(...).ctypes.data`, the array that died to give it."""
+        frame = self.frame()
+        call = frame and self._expression(frame)
+        if not isinstance(call, ast.Call) or _callee(call) not in ("memcpy", "memcpyAsync") or len(call.args) < 2:
+            return ""
+        node = call.args[position]
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Attribute) and node.value.attr == "ctypes":
+            maker = node.value.value
+            if isinstance(maker, ast.Call) and _callee(maker) in _NEW_ARRAY and "copy=" not in ast.unparse(maker):
+                return _brief(maker)
+        return ""
 
     @functools.cached_property
     def loop_variables(self) -> set[str]:

@@ -13,9 +13,15 @@ VERSION: str = _FACTS["cupy"]
 CONSTANTS: dict[str, int] = _FACTS["constants"]
 ATTRIBUTES: dict[str, int] = _FACTS["attributes"]
 PROPERTIES: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in _FACTS["properties"].items()}
+# What the recording cannot list: modules that are loaded on first use, and special methods.
+_UNLISTED = {
+    "cupy.cuda": "cublas curand cusolver cusparse",
+    "cupy.ndarray": "__dlpack__ __dlpack_device__",
+    "cupy.flatiter": "copy",
+}
 
 
 @functools.cache
 def names(owner: str) -> frozenset[str]:
     """What a module or class of real CuPy holds, such as `names("cupy.cuda.Stream")`."""
-    return frozenset(_FACTS["names"].get(owner, "").split())
+    return frozenset(f"{_FACTS['names'].get(owner, '')} {_UNLISTED.get(owner, '')}".split())

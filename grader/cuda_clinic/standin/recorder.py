@@ -157,6 +157,7 @@ class Recorder:
         blocks = tuple(_block(number, place, place in leaked) for place, number in self._ids.items())
         trace = Trace(blocks, tuple(self._steps), self._omitted)
         self._reset()
+        self._names.renew()
         return trace
 
 

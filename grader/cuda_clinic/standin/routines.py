@@ -7,7 +7,7 @@ import numpy as np
 
 from cuda_clinic.standin import real_cupy
 from cuda_clinic.standin.array import ndarray
-from cuda_clinic.standin.boundary import theirs
+from cuda_clinic.standin.boundary import guarded, theirs
 from cuda_clinic.standin.elements import Elements
 from cuda_clinic.standin.operations import Operation, apply, arrays_in, change, fill, refuse_host_values
 from cuda_clinic.standin.ufuncs import ufunc
@@ -113,6 +113,7 @@ class _Grid:
     def __init__(self, grid: Any) -> None:
         self._grid = grid
 
+    @guarded
     def __getitem__(self, key: Any) -> Any:
         return apply("mgrid", self._grid.__getitem__, key)
 

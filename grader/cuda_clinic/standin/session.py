@@ -11,6 +11,7 @@ import numpy as np
 from cuda_clinic.emulator import compile as nvrtc
 from cuda_clinic.findings import Finding, distinct
 from cuda_clinic.standin import lifetimes, modules, uploads
+from cuda_clinic.standin.boundary import guarded
 from cuda_clinic.standin.context import Context, note_collection
 from cuda_clinic.standin.elements import Elements, Opened
 from cuda_clinic.standin.places import followed_on_host
@@ -93,6 +94,7 @@ class Session:
         self._context.excused.update(self._context.memory.live.values())
         return self._context.device.interrupted()
 
+    @guarded
     def graded(self, value: Any) -> None:
         """Report undefined bytes in an output that is about to be graded."""
         context = self._context

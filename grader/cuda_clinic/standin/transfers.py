@@ -27,6 +27,9 @@ def copy(target: int, source: int, nbytes: int, kind: int, stream: Stream, block
     if not nbytes:
         return
     line, into, out_of = context.program.line(), Range.at(target, nbytes), Range.at(source, nbytes)
+    if _is_dead_temporary(into, 0, "writes") or _is_dead_temporary(out_of, 1, "reads"):
+        context.recorder.copied(target, source, nbytes, line, failed=True)
+        return
     sound = _check_direction(into, out_of, kind) and (_check(into, "writes") & _check(out_of, "reads"))
     if not sound:
         context.recorder.copied(target, source, nbytes, line, failed=True)
@@ -51,6 +54,15 @@ def fill(address: int, byte: int, nbytes: int, stream: Stream) -> None:
     if span.room:
         context.timeline.release(lambda each: each is span.allocation)
         context.device.fill(address, byte % 256, span.room, context.program.line(), stream)
+
+
+def _is_dead_temporary(span: Range, position: int, verb: str) -> bool:
+    temporary = span.pageable and not current().legacy and current().program.dead_temporary(position)
+    if temporary:
+        lines = [f"the copy {verb} a NumPy array that no longer exists"]
+        lines.append(f"Nothing refers to `{temporary}` once its address has been taken, so NumPy frees it.")
+        current().report("use-after-free", [*lines, "Keeping an array's address does not keep the array."])
+    return bool(temporary)
 
 
 def _check(span: Range, verb: str, actor: str = "the copy") -> bool:
