@@ -39,7 +39,7 @@ INNOCENT = {
     "padding in a wide load": """Padded* p = (Padded*)u + t; p->tag = t; p->value = t; __syncthreads();
         long long bits = ((long long*)u)[t ^ 1]; Padded q; memcpy(&q, &bits, 8); if (q.tag + q.value) y[t] = 1;""",
     "exchange sets a value": "atomicExch(u + t, t); if (u[t]) y[t] = 1;",
-    "set on the path that uses it": "int v; if (x[t] > n) v = x[t + 1]; __syncwarp(); if (x[t] > 2 * n) atomicAdd(y, v);",
+    "set where it is used": "int v; if (x[t] > n) v = x[t + 1]; __syncwarp(); if (x[t] > 2 * n) atomicAdd(y, v);",
     "broadcast from the lane that has it": "int v; if (t == 0) v = *x; atomicAdd(y, __shfl_sync(~0u, v, 0));",
     "unused lanes of a ballot": "if (t < n) u[t] = 1; if (__ballot_sync(~0u, ((volatile int*)u)[t]) & 0xff) y[t] = 1;",
 }

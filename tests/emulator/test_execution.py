@@ -85,7 +85,10 @@ def test_structs_by_value_in_and_out(debug):
     source = """
     struct S { char tag; double weight; int items[4]; };
     __device__ __noinline__ S bump(S s, int i) { s.items[i] += s.tag; return s; }
-    KERNEL(S s, double* out) { S r = bump(s, threadIdx.x % 4); out[threadIdx.x] = r.items[threadIdx.x % 3] * r.weight; }"""
+    KERNEL(S s, double* out) {
+        S r = bump(s, threadIdx.x % 4);
+        out[threadIdx.x] = r.items[threadIdx.x % 3] * r.weight;
+    }"""
     s = np.array([(5, 0.5, [1, 2, 3, 4])], np.dtype([("t", "i1"), ("w", "f8"), ("i", "i4", 4)], align=True))
     run = Launched(source, 1, 64, debug=debug, s=Argument(s.tobytes()), out=Empty(64, np.float64)).clean()
     assert (run["out"] == (T % 3 + 1 + 5 * (T % 3 == T % 4)) * 0.5).all()
@@ -212,7 +215,8 @@ KERNEL(int* sums, int* out) {
     int sum = cg::reduce(tile, (float)grid.thread_rank(), cg::plus<float>());
     if (tile.thread_rank() == 0) sums[grid.thread_rank() / 16] = sum;
     grid.sync();  // here
-    if (threadIdx.x % 4 == 0) out[grid.thread_rank() / 4] = sums[7 - grid.thread_rank() / 16] + cg::coalesced_threads().size();
+    if (threadIdx.x % 4 == 0)
+        out[grid.thread_rank() / 4] = sums[7 - grid.thread_rank() / 16] + cg::coalesced_threads().size();
 }"""
 
 

@@ -34,8 +34,14 @@ def test_an_endless_loop_is_proved_so(name):
 
 def test_other_loops_end_with_the_steps():
     device = Device(limits=Limits(steps=20_000))
-    run = Launched(kernel("for (unsigned i = 1; i != n; i += 2) x[t] ^= i;"), device=device, x=zeros(32), n=8)
+    run = Launched(kernel("for (unsigned i = 1; i != n; i = i * 5 + 2) x[t] ^= i;"), device=device, x=zeros(32), n=8)
     assert "20,000 steps" in run.only("timeout").message
+
+
+def test_a_counter_that_has_missed_its_bound():
+    device = Device(limits=Limits(steps=200_000))
+    body = '_Pragma("unroll 1") for (unsigned i = t; i != n; i += n - 1) x[t] ^= i;'
+    assert "moving away" in Launched(kernel(body), 1, 1, device=device, x=zeros(1), n=8).only("timeout").message
 
 
 @pytest.mark.parametrize(

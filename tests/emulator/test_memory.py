@@ -109,6 +109,8 @@ def test_what_the_host_writes_to_managed_memory_is_defined():
 def test_the_latest_copy_names_the_line():
     device = Device()
     allocation = device.memory.allocate(16)
-    device.fill(allocation.address, 0, 12, line=3)
-    device.fill(allocation.address + 4, 0, 4, line=9)
+    host = np.zeros(16, np.uint8)
+    device.copy(allocation.address, host.ctypes.data, 16, line=3)
+    device.copy(allocation.address + 4, host.ctypes.data, 4, line=9)
+    device.fill(allocation.address + 12, 0, 4, line=11)
     assert [allocation.copy_line(offset) for offset in (0, 4, 8, 12)] == [3, 9, 3, None]

@@ -150,7 +150,8 @@ def test_shared_variables_are_named_in_templates_and_namespaces():
 
 
 def test_a_returned_local_array_under_debug():
-    source = """__device__ int* make(int* kept, int n) { int a[4]; for (int j = 0; j < 4; j++) a[j] = kept[j] = j; return n ? a : kept; }
+    source = """__device__ int* make(int* kept, int n) {
+        int a[4]; for (int j = 0; j < 4; j++) a[j] = kept[j] = j; return n ? a : kept; }
     KERNEL(int* y, int n) { int kept[4]; int* p = make(kept, n);
         y[threadIdx.x] = p[2]; }  // here"""
     Launched(source, debug=True, y=zeros(32), n=1).only("use-after-free")

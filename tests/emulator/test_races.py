@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.emulator.support import Launched, ints, zeros
+from cuda_clinic.emulator import Device
+from tests.emulator.support import Launched, ints, upload, zeros
 
 PRELUDE = """KERNEL(int* x, int* y, int* flag, int n) {
     __shared__ int s[256];
@@ -107,6 +108,9 @@ PAIRS = {
         grid=4,
         block=1,
     ),
+    "store through a loaded pointer": pair(
+        "t ^ 1", "t", "__shared__ int* p; if (!t) p = x; __syncthreads(); y[t] = x[$];\n p[t] = 0;  // here"
+    ),
     "maximum": pair("*y = x[i]", "atomicMax(y, x[i])", "if (x[i] > *y) $;  // here", 100, 256),
     "release and acquire": pair(
         "relaxed",
@@ -142,7 +146,9 @@ INNOCENT = {
     ),
     "lock taken inside the loop": (
         """for (bool done = false; !done;)
-            if (!atomicCAS(flag, 0, 1)) { __threadfence(); *y += 1; __threadfence(); atomicExch(flag, 0); done = true; }""",
+            if (!atomicCAS(flag, 0, 1)) {
+                __threadfence(); *y += 1; __threadfence(); atomicExch(flag, 0); done = true;
+            }""",
         2,
         33,
     ),
@@ -173,6 +179,13 @@ def test_innocent(name, debug):
 @pytest.mark.parametrize("name", WARNED)
 def test_what_may_be_intended_is_a_warning(name):
     assert {(each.kind, each.severity) for each in launch(*WARNED[name]).findings} == {("race", "warning")}
+
+
+def test_two_parameters_may_be_one_array():
+    device = Device()
+    x = upload(device, ints(33))
+    source = "KERNEL(const int* x, int* y) { y[threadIdx.x] = x[threadIdx.x + 1]; }  // here"
+    Launched(source, device=device, x=x, y=x).only("race")
 
 
 def test_both_sides_are_shown():

@@ -2,9 +2,10 @@
 
 from cuda_clinic.emulator.arguments import Argument, View
 from cuda_clinic.emulator.device import Device
+from cuda_clinic.emulator.kernel import Kernel
 from cuda_clinic.emulator.limits import Limits, Unsupported
 from cuda_clinic.emulator.memory import Allocation
-from cuda_clinic.emulator.module import Kernel, Module
+from cuda_clinic.emulator.module import Module
 from cuda_clinic.emulator.naming import Names
 from cuda_clinic.emulator.streams import Stream, Use
 

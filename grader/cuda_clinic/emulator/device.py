@@ -13,10 +13,11 @@ from cuda_clinic.emulator.execute.decode import Program
 from cuda_clinic.emulator.execute.launch import Launch
 from cuda_clinic.emulator.execute.run import check_size, run
 from cuda_clinic.emulator.grid import Grid
+from cuda_clinic.emulator.kernel import Kernel
 from cuda_clinic.emulator.limits import Fault, Limits, Unsupported
 from cuda_clinic.emulator.memory import Allocation, Memory
-from cuda_clinic.emulator.module import Kernel, Module, kernel_name
-from cuda_clinic.emulator.naming import Names
+from cuda_clinic.emulator.module import Module
+from cuda_clinic.emulator.naming import Names, kernel_name
 from cuda_clinic.emulator.streams import Action, Stream, Streams, Use
 from cuda_clinic.findings import Finding
 from cuda_clinic.trace import Dim3, Touches
@@ -59,14 +60,14 @@ class Device:
         self.streams.submit(stream or self.streams.default, "the copy", line, uses)
 
     def fill(self, address: int, byte: int, nbytes: int, line: int | None = None, stream: Stream | None = None) -> None:
-        self._write(address, nbytes, byte & 0xFF, 0, line)
+        self._write(address, nbytes, byte & 0xFF, 0, copied_on=None)
         self.streams.submit(stream or self.streams.default, "the memset", line, self._uses(address, nbytes, "write"))
 
-    def _write(self, address: int, nbytes: int, data: Any, undefined: Any, line: int | None) -> None:
+    def _write(self, address: int, nbytes: int, data: Any, undefined: Any, copied_on: int | None) -> None:
         target, target_undefined = self.memory.bytes_at(address, nbytes)
         target[:], target_undefined[:] = data, undefined
         if allocation := self.memory.find(address):
-            allocation.note_copy(address - allocation.address, nbytes, line)
+            allocation.note_copy(address - allocation.address, nbytes, copied_on)
 
     def _uses(self, address: int, nbytes: int, action: Action) -> list[Use]:
         allocation = self.memory.find(address)
@@ -125,8 +126,12 @@ class Device:
             self.memory.exchange_with_host(to_device=False)
 
     def interrupted(self) -> Finding | None:
-        """For a caller whose time is up: where the kernel is, if one is running."""
+        """For a caller whose time is up: where the kernel is, if one is running. A slow one is our failure."""
         if self._running is None:
             return None
+        group = self._running.running
+        if group and group.wave.loops.is_getting_somewhere():
+            message = "this launch is too much work for the emulator\nIt was making progress when the time was up."
+            return Finding("unsupported", "error", self._running.line, message)
         message = "the kernel did not finish\nIt was still running here when the time was up."
         return Finding("timeout", "error", self._running.running_line, message)

@@ -1,43 +1,19 @@
 """A PTX module loaded on a device: addresses for its variables and functions, and its kernels."""
 
-import re
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from cuda_clinic.emulator import ptx
-from cuda_clinic.emulator.addresses import round_up
-from cuda_clinic.emulator.flow.idioms import is_atomic, is_volatile, loop_facts
 from cuda_clinic.emulator.flow.values import Flow, names_in
+from cuda_clinic.emulator.kernel import Kernel
 from cuda_clinic.emulator.memory import Allocation, Memory
-from cuda_clinic.emulator.storage import Region
+from cuda_clinic.emulator.naming import source_name
 
 # A generic address tells its space by its top byte. No host or global address has one.
 WINDOW_SHIFT = 56
 WINDOWS = {"shared": 1 << WINDOW_SHIFT, "local": 2 << WINDOW_SHIFT}
 _FUNCTIONS = 3 << WINDOW_SHIFT
-
-
-def source_name(symbol: str) -> str:
-    """The last identifier in a mangled name: `tile` for `_ZZ7reverseE4tile`."""
-    symbol = symbol.partition("#")[0]
-    if not symbol.startswith("_Z"):
-        return symbol
-    parts, position = [], 0
-    while match := re.compile(r"\d+").search(symbol, position):
-        position = match.end() + int(match[0])
-        parts.append(symbol[match.end() : position])
-    last = re.search(r"E(\d+)([A-Za-z_]\w*)$", symbol.rpartition("Li")[2]) if symbol.startswith("_ZZ") else None
-    if last and len(last[2]) >= int(last[1]):
-        return last[2][: int(last[1])]
-    return next(filter(None, reversed(parts)), symbol)
-
-
-def kernel_name(symbol: str) -> str:
-    """A function's name without its mangled parameters."""
-    match = re.match(r"_Z(\d+)", symbol)
-    return symbol[match.end() : match.end() + int(match[1])] if match else symbol
 
 
 class Module:
@@ -102,82 +78,6 @@ class Module:
         spacing = (1 << 31) // (len(self.shared) + 2) // 1024 * 1024
         numbered = enumerate(self.shared.items(), start=2)
         return {name: spacing * (1 if variable.extern else number) for number, (name, variable) in numbered}
-
-
-class Kernel:
-    def __init__(self, module: Module, function: ptx.Function) -> None:
-        self.module = module
-        self.function = function
-        self.name = function.name
-        self.parameter_sizes = tuple(parameter.size for parameter in function.params)
-
-    @cached_property
-    def mentions(self) -> set[str]:
-        """Every name that the kernel, or anything that it can reach, refers to."""
-        module = self.module
-        pending, seen = [self.name], {self.name}
-        while pending:
-            name = pending.pop()
-            variable = module.tree.variables.get(name)
-            found = {link.symbol for link in variable.relocations} if variable else module.mentions.get(name, set())
-            pending += found - seen
-            seen |= found
-        return seen
-
-    @cached_property
-    def instructions(self) -> list[ptx.Instruction]:
-        functions = self.module.tree.functions
-        return [instruction for name in functions if name in self.mentions for instruction in functions[name].body]
-
-    @cached_property
-    def may_wait(self) -> bool:
-        """Whether a thread may wait in a loop for what another block does."""
-        if not any(is_atomic(each) or is_volatile(each) for each in self.instructions):
-            return False
-        flows = [self.module.flow(name) for name in self.module.tree.functions if name in self.mentions]
-        return any(loop_facts(flow, node.repeats).polls for flow in flows for node in flow.nodes if node.repeats)
-
-    @cached_property
-    def narrowest_stores(self) -> dict[str, int]:
-        """For global and shared memory, the fewest bytes that any instruction changes at once."""
-        widths: dict[str, int] = {}
-        for each in self.instructions:
-            if each.opcode in ("st", "atom", "red") and not {"param", "local"} & set(each.modifiers):
-                named = {modifier.partition("::")[0] for modifier in each.modifiers} & {"global", "shared"}
-                count = next((int(modifier[1]) for modifier in each.modifiers if modifier in ("v2", "v4", "v8")), 1)
-                width = count * ptx.TYPE_SIZES.get(each.modifiers[-1], 1)
-                widths.update({space: min(width, widths.get(space, 16)) for space in named or ("global", "shared")})
-        return widths
-
-    @property
-    def syncs_grid(self) -> bool:
-        return any(ptx.Special("%envreg1") in each.operands for each in self.instructions)
-
-    @property
-    def static_shared(self) -> int:
-        return max((region.offset + region.nbytes for region in self._static_regions), default=0)
-
-    @cached_property
-    def _static_regions(self) -> list[Region]:
-        regions, offset = [], 0
-        for name, variable in self.module.shared.items():
-            if name in self.mentions and not variable.extern:
-                offset = round_up(offset, variable.align)
-                regions.append(Region(self.module.address(name) or 0, variable.size, offset, source_name(name)))
-                offset += variable.size
-        return regions
-
-    def shared_regions(self, dynamic_bytes: int) -> tuple[list[Region], Region | None]:
-        """One block's shared variables, and which of them is the dynamic array."""
-        regions, offset = [], 0
-        for region in self._static_regions:  # spread out, so that any aligned address is aligned in storage too
-            regions.append(Region(region.address, region.nbytes, offset, region.name))
-            offset += round_up(region.nbytes, 16)
-        names = [name for name, variable in self.module.shared.items() if variable.extern and name in self.mentions]
-        if not names:
-            return regions, None
-        dynamic = Region(self.module.address(names[0]) or 0, dynamic_bytes, offset, source_name(names[0]))
-        return [*regions, dynamic], dynamic
 
 
 def _mentions(function: ptx.Function) -> set[str]:

@@ -1,4 +1,6 @@
-"""The words that findings use for memory and threads."""
+"""The words that findings use for memory, streams and compiled symbols."""
+
+import re
 
 import numpy as np
 
@@ -71,3 +73,24 @@ def field_path(dtype: np.dtype | None, offset: int) -> str:
 
 def sentence(text: str) -> str:
     return text[0].upper() + text[1:] + "."
+
+
+def source_name(symbol: str) -> str:
+    """The last identifier in a mangled name: `tile` for `_ZZ7reverseE4tile`."""
+    symbol = symbol.partition("#")[0]
+    if not symbol.startswith("_Z"):
+        return symbol
+    parts, position = [], 0
+    while match := re.compile(r"\d+").search(symbol, position):
+        position = match.end() + int(match[0])
+        parts.append(symbol[match.end() : position])
+    last = re.search(r"E(\d+)([A-Za-z_]\w*)$", symbol.rpartition("Li")[2]) if symbol.startswith("_ZZ") else None
+    if last and len(last[2]) >= int(last[1]):
+        return last[2][: int(last[1])]
+    return next(filter(None, reversed(parts)), symbol)
+
+
+def kernel_name(symbol: str) -> str:
+    """A function's name without its mangled parameters."""
+    match = re.match(r"_Z(\d+)", symbol)
+    return symbol[match.end() : match.end() + int(match[1])] if match else symbol

@@ -12,6 +12,7 @@ from cuda_clinic.emulator.checkers.races import Races
 from cuda_clinic.emulator.execute.launch import Launch
 from cuda_clinic.emulator.execute.observer import Access, Arrival, Observer
 from cuda_clinic.emulator.execute.wave import Wave
+from cuda_clinic.emulator.kernel import RESERVED_SHARED
 from cuda_clinic.emulator.memory import Allocation
 
 
@@ -52,6 +53,10 @@ class Checkers(Observer):
             return
         if access.space == "global":
             self.footprint.add(access)
+        elif access.region and access.region.name == RESERVED_SHARED.name:
+            # Cooperative groups build the barrier of a tile of several warps here, by means of their own.
+            self._ordering.fence(access.threads, whole_device=False)
+            return
         self._races.check(access, values)
         if access.group.wave.has_waiters:
             self._convergence.touched(access)

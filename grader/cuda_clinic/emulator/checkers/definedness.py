@@ -145,7 +145,7 @@ class Definedness:
         if len(region.copies) != 1:
             return lines, [region.line]
         (((_, nbytes), line),) = region.copies.items()
-        if nbytes < region.nbytes:
+        if line and nbytes < region.nbytes:
             lines.append(f"The copy{on_line(line)} filled {nbytes:,} of its {counted(region.nbytes, 'byte')}.")
         return lines, [region.line, line]
 

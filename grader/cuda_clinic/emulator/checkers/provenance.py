@@ -18,7 +18,6 @@ from cuda_clinic.emulator.flow.values import Flow, address_of, names_in
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import element, field_path, on_line
 
-_KEEPS_POINTER = {"add", "sub", "mov", "cvta", "selp", "and", "or"}
 _SAME_OBJECT = 1 << 36  # further than a 32-bit index of 16-byte elements reaches
 
 
@@ -50,10 +49,9 @@ class Provenance:
             self._loads[site] = _Load(access.threads if access else group.threads, access, values)
 
     def source(self, flow: Flow, site: Site, thread: int, address: int) -> Source | None:
-        _, sites = flow.sources(names_in(address_of(site.instruction)), lambda each: _pointer_operands(flow, each))
-        roots = {each for each in sites if each.instruction.opcode in ("ld", "ldu")}
+        _, roots = flow.pointer_sources(site)
         # A pointer that went through a call or a local variable leaves no trail in the code: then any load may be it.
-        traced = bool(sites) and all(_is_recorded(flow, root) for root in roots)
+        traced = all(_is_recorded(flow, root) for root in roots)
         best: tuple[int, Site, int, int, int] | None = None
         for candidate, load in reversed(self._loads.items()):
             entry = position(load.threads, thread)
@@ -102,16 +100,7 @@ def _size(allocation: Allocation) -> int:
     return max(allocation.dtype.itemsize, 1) if allocation.dtype is not None else 1
 
 
-def _pointer_operands(flow: Flow, site: Site) -> list[str]:
-    instruction = site.instruction
-    if instruction.opcode == "mad":
-        return list(names_in(instruction.operands[-1]))
-    return flow.reads[site] if instruction.opcode in _KEEPS_POINTER else []
-
-
 def _is_recorded(flow: Flow, load: Site) -> bool:
     modifiers = load.instruction.modifiers
-    if "param" in modifiers:
-        parameters = {parameter.name for parameter in flow.function.params}
-        return flow.function.is_kernel and not parameters.isdisjoint(flow.reads[load])
-    return any(space in modifiers for space in ("global", "const", "shared"))
+    in_memory = load.instruction.opcode != "atom" and any(space in modifiers for space in ("global", "const", "shared"))
+    return in_memory or flow.parameter_read(load) is not None

@@ -13,6 +13,7 @@ import numpy as np
 from cuda_clinic.emulator.checkers.conflicts import Conflict, Conflicts, Event
 from cuda_clinic.emulator.checkers.ordering import Ordering
 from cuda_clinic.emulator.checkers.shadow import THREAD, TIME_SHIFT, Shadow, Visit
+from cuda_clinic.emulator.checkers.targets import written_allocations
 from cuda_clinic.emulator.execute.launch import Launch
 from cuda_clinic.emulator.execute.observer import Access
 from cuda_clinic.emulator.execute.state import spread
@@ -42,6 +43,7 @@ class Races:
         self._conflicts = Conflicts(launch, ordering)
         self._events: list[Event] = []  # the access at time t is at t - 1
         self._agreed: dict[int, np.ndarray] = {}  # by time: the threads that stored one value to the same cells
+        self._written = written_allocations(launch)
         self._shadows = {"global": self._shadow("global", launch.reach)}
 
     def _shadow(self, space: str, nbytes: int) -> Shadow | None:
@@ -64,6 +66,9 @@ class Races:
 
     def check(self, access: Access, values: list[np.ndarray] | None) -> None:
         shadow = self._shadows[access.space]
+        is_read = access.request.action == "read"
+        if is_read and self._written is not None and isinstance(access.region, Allocation):
+            shadow = shadow if access.region in self._written else None
         if shadow is None:
             return
         event = self._conflicts.event(access)

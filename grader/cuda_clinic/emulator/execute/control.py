@@ -97,7 +97,7 @@ class Call:
         self._routine = routine
 
     def __call__(self, group: Group) -> Group | None:
-        group.wave.loops.check_steps(group, self._site.line)
+        group.wave.loops.check_steps(group)
         name = next(names_in(self._callee))
         if isinstance(self._callee, ptx.Register):
             self._through_pointer(group, name)

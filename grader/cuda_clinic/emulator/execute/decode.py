@@ -15,10 +15,11 @@ from cuda_clinic.emulator.flow.graph import BARRIER_OPCODES, Node, Site
 from cuda_clinic.emulator.flow.idioms import loop_facts
 from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.emulator.module import Module
+from cuda_clinic.emulator.ptx import Special
 
 _HINTS = {"nanosleep", "prefetch", "prefetchu", "pmevent"}  # they affect only timing
 # Roughly how many arithmetic instructions each takes as long as, so that the limit on steps is one on time.
-_COSTS = {"ld": 10, "st": 20, "atom": 40, "red": 40, "call": 10, "bar": 10, "barrier": 10, "shfl": 30, "vote": 20}
+_COSTS = {"ld": 12, "st": 30, "atom": 120, "red": 60, "call": 10, "bar": 10, "barrier": 10, "shfl": 30, "vote": 20}
 
 
 class Program:
@@ -111,6 +112,9 @@ def _step(operands: Operands, site: Site) -> Step | None:
 
 def _refusal(site: Site) -> Step:
     def refuse(group: Group) -> None:
-        raise Unsupported(f"the emulator cannot run the instruction `{site.instruction.name}`", group.line(site))
+        specials = "".join(f" with `{each.name}`" for each in site.instruction.operands if isinstance(each, Special))
+        raise Unsupported(
+            f"the emulator cannot run the instruction `{site.instruction.name}`{specials}", group.line(site)
+        )
 
     return refuse

@@ -10,9 +10,9 @@ from cuda_clinic.emulator.arguments import Argument
 from cuda_clinic.emulator.execute.observer import Observer
 from cuda_clinic.emulator.execute.state import Group
 from cuda_clinic.emulator.grid import Grid
+from cuda_clinic.emulator.kernel import Kernel
 from cuda_clinic.emulator.limits import Fault, Limits
 from cuda_clinic.emulator.memory import Memory
-from cuda_clinic.emulator.module import Kernel
 from cuda_clinic.emulator.naming import Names
 from cuda_clinic.emulator.report import Report
 from cuda_clinic.findings import Finding, Kind

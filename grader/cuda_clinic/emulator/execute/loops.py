@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cuda_clinic.emulator.execute.wave import Wave
 
 _LAPS_PER_TURN = 1024
+_SAMPLED_FROM = 16  # progress is measured once the launch has used one such part of its steps
 _STEPS_BEFORE_WATCHING = 100_000  # so a loop that will soon fault gets there, and short loops pay nothing
 
 
@@ -43,9 +44,8 @@ class Loops:
         launch = self._launch
         watch = self._watches.get(loop) or self._watches.setdefault(loop, Watch(facts, launch.steps))
         watch.laps += 1
-        if launch.steps > launch.limits.steps * 7 // 8:
-            watch.sample(group, launch.steps)
-            self.check_steps(group, facts.line)
+        if launch.steps > launch.limits.steps // _SAMPLED_FROM:
+            self._check_progress(group, watch)
         idle = launch.steps - watch.first_step > _STEPS_BEFORE_WATCHING and self._is_idle(group, loop, facts, watch)
         if idle or facts.polls or watch.laps % _LAPS_PER_TURN == 0:
             self._parked.append(_Parked(group, facts, launch.changes if idle else None))
@@ -75,22 +75,47 @@ class Loops:
             self._wave.schedule(each.group)
         return bool(parked)
 
-    def check_steps(self, group: Group, line: int | None) -> None:
-        launch = self._launch
-        limit = launch.limits.steps
-        if launch.steps <= limit:
+    def _check_progress(self, group: Group, watch: Watch) -> None:
+        """A counter tells early on that a loop will outlast the steps by far."""
+        limit = self._launch.limits.steps
+        watch.sample(group, self._launch.steps)
+        if (
+            watch.facts.counted
+            and watch.sampled_steps > limit // _SAMPLED_FROM
+            and (watch.steps_to_go() or 0) > 4 * limit
+        ):
+            if watch.is_closing_in():
+                raise too_much_work(limit)
+            message = (
+                "the kernel did not finish\n"
+                "This loop's counter is moving away from its bound, or is billions of steps from it."
+            )
+            self._launch.stop("timeout", watch.facts.line or group.frame.line, message, group.threads, TIMEOUT)
+        self.check_steps(group)
+
+    def check_steps(self, group: Group) -> None:
+        limit, longest = self._launch.limits.steps, self._longest()
+        if self._launch.steps <= limit:
             return
-        longest = max(self._watches.values(), key=lambda watch: watch.sampled_steps, default=None)
-        spent_on_finished_blocks = self._wave.first_step > limit // 2
-        if spent_on_finished_blocks or (longest and longest.is_closing_in()):
+        if longest is None or self.is_getting_somewhere():
             raise too_much_work(limit)
-        if longest and longest.sampled_steps:
-            line = longest.facts.line
         message = (
             "the kernel did not finish\n"
-            f"It was still running here after {limit:,} steps, which is the emulator's limit for one launch."
+            f"It was still in this loop after {limit:,} steps, which is the emulator's limit for one launch."
         )
-        launch.stop("timeout", line or group.frame.line, message, group.threads, TIMEOUT)
+        self._launch.stop("timeout", longest.facts.line or group.frame.line, message, group.threads, TIMEOUT)
+
+    def _longest(self) -> Watch | None:
+        """Of nested loops, this is the outermost that is still going round."""
+        sampled = (watch for watch in self._watches.values() if watch.sampled_steps > self._launch.steps // 4)
+        return max(sampled, key=lambda watch: watch.sampled_steps, default=None)
+
+    def is_getting_somewhere(self) -> bool:
+        """Whether the launch has run for long, and most of that went on work that has an end."""
+        launch, longest = self._launch, self._longest()
+        if launch.steps <= launch.limits.steps // _SAMPLED_FROM:
+            return False
+        return self._wave.first_step > launch.steps // 2 or (longest is not None and longest.is_closing_in())
 
     def _endless(self, group: Group, facts: LoopFacts, cause: str) -> NoReturn:
         message = f"the kernel never finishes\n{cause}"

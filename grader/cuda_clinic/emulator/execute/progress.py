@@ -1,5 +1,6 @@
 """Whether a long-running loop is getting anywhere."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,14 +55,19 @@ class Watch:
     def sampled_steps(self) -> int:
         return self._last.step - self._first.step if self._first and self._last else 0
 
+    def steps_to_go(self) -> float | None:
+        """When the first counter will reach its bound at the pace of the samples. None if they do not show it."""
+        first, last = self._first, self._last
+        if not first or not last or first.threads != last.threads:
+            return None
+        moving = [(then, now) for then, now in zip(first.gaps, last.gaps, strict=True) if then and now and then != now]
+        estimates = (now * self.sampled_steps / (then - now) if now < then else math.inf for then, now in moving)
+        return min(estimates, default=None)
+
     def is_closing_in(self) -> bool:
-        """Whether, over the samples, threads have left the loop or a counter has come nearer to its bound."""
-        if not self._first or not self._last:
-            return False
-        pairs = zip(self._first.gaps, self._last.gaps, strict=True)
-        return self._last.threads < self._first.threads or any(
-            then and now and now * self.sampled_steps < (then - now) * _PLAUSIBLE_STEPS for then, now in pairs
-        )
+        """Whether, over the samples, threads have left the loop or a counter has neared a bound within reach."""
+        shrinking = bool(self._first and self._last and self._last.threads < self._first.threads)
+        return shrinking or (self.steps_to_go() or math.inf) < _PLAUSIBLE_STEPS
 
 
 def _same(old: np.ndarray, new: np.ndarray | None) -> bool:

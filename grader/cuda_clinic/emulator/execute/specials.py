@@ -8,7 +8,7 @@ import numpy as np
 from cuda_clinic.emulator.execute.launch import Launch
 from cuda_clinic.emulator.execute.state import Group
 from cuda_clinic.emulator.flow.idioms import CLOCKS
-from cuda_clinic.emulator.limits import WARP
+from cuda_clinic.emulator.kernel import RESERVED_SHARED
 from cuda_clinic.trace import Dim3
 
 MULTIPROCESSORS = 132
@@ -59,7 +59,7 @@ _FORMULAS: dict[str, _Formula] = {
     # The driver passes a cooperative launch the address of its grid barrier in these two.
     "%envreg1": lambda launch, ids: launch.grid_workspace >> 32,
     "%envreg2": lambda launch, ids: launch.grid_workspace & 0xFFFFFFFF,
-    "WARP_SZ": lambda launch, ids: WARP,
+    RESERVED_SHARED.name: lambda launch, ids: RESERVED_SHARED.address,
 }
 
 

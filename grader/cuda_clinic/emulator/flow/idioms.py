@@ -37,6 +37,7 @@ class LoopFacts:
     polls: bool  # it may be waiting for another thread
     meets_others: bool
     has_exit: bool
+    counted: bool  # its only way out is one test of a counter that moves steadily
     counters: tuple[tuple[Operand, ...], ...]  # the two sides of each exit test that compares a counter
 
 
@@ -48,19 +49,21 @@ def loop_facts(flow: Flow, loop: Loop) -> LoopFacts:
     tested = [name for site in branches for name in flow.reads[site]]
     names, sources = flow.sources(tested, lambda site: flow.reads[site] if site.node in inside else ())
     watched = frozenset(site for site in sources if site.node in inside and _sees_outside(site.instruction))
+    counters = list(_counter_tests(flow, exits, inside))
     return LoopFacts(
         line=next((site.line for site in (*reversed(exits), *reversed(sites)) if site.line), None),
         registers=frozenset(names),
         watched=watched,
         polls=any(_may_poll(site.instruction) for site in watched),
         meets_others=any(site.instruction.opcode in _MEETS_OTHERS for site in sites),
-        counters=tuple(_counter_tests(flow, exits, inside)),
+        counted=len(exits) == 1 and flow.writers.get(flow.reads[exits[0]][-1]) == counters,
+        counters=tuple(test.instruction.operands[1:3] for test in counters),
         has_exit=bool(exits) or any(site.instruction.opcode == "call" for site in sites),
     )
 
 
-def _counter_tests(flow: Flow, exits: list[Site], inside: set[Node]) -> Iterator[tuple[Operand, ...]]:
-    """Integer comparisons whose sides change in the loop only by addition."""
+def _counter_tests(flow: Flow, exits: list[Site], inside: set[Node]) -> Iterator[Site]:
+    """Integer comparisons whose sides change in the loop only by one addition each lap."""
 
     def follow(site: Site) -> list[str]:
         return flow.reads[site] if site.node in inside else []
@@ -68,11 +71,11 @@ def _counter_tests(flow: Flow, exits: list[Site], inside: set[Node]) -> Iterator
     for test in flow.sources((name for site in exits for name in flow.reads[site]), follow)[1]:
         instruction = test.instruction
         if instruction.opcode == "setp" and test.node in inside and instruction.modifiers[-1][0] in "su":
-            steps = {
-                site.instruction.opcode for site in flow.sources(flow.reads[test], follow)[1] if site.node in inside
-            }
-            if steps and steps <= {"add", "sub", "mov", "cvt"}:
-                yield instruction.operands[1:3]
+            steps = [site for site in flow.sources(flow.reads[test], follow)[1] if site.node in inside]
+            targets = [name for site in steps for name in flow.writes[site]]
+            adds = all(site.instruction.opcode in ("add", "sub", "mov", "cvt") for site in steps)
+            if steps and adds and len(set(targets)) == len(targets):
+                yield test
 
 
 def _sees_outside(instruction: Instruction) -> bool:

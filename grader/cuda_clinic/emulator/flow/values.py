@@ -19,6 +19,7 @@ from cuda_clinic.emulator.ptx import (
 )
 
 CARRY = "%carry flag"
+_KEEPS_POINTER = {"add", "sub", "mov", "cvta", "selp", "and", "or"}
 _NO_RESULT = {"bra", "brx", "nanosleep", "pmevent"}
 
 
@@ -119,6 +120,24 @@ class Flow:
                 seen |= fresh
                 pending += fresh
         return seen, sites
+
+    def pointer_sources(self, access: Site) -> tuple[set[str], set[Site]]:
+        """The names, and the loads, that the base pointer of an instruction's address may come from."""
+        names, sites = self.sources(names_in(address_of(access.instruction)), self._pointer_operands)
+        return names, {site for site in sites if site.instruction.opcode in ("ld", "ldu", "atom", "shfl")}
+
+    def _pointer_operands(self, site: Site) -> list[str]:
+        instruction = site.instruction
+        if instruction.opcode == "mad":
+            return list(names_in(instruction.operands[-1]))
+        return self.reads[site] if instruction.opcode in _KEEPS_POINTER else []
+
+    def parameter_read(self, load: Site) -> tuple[str, int] | None:
+        """The kernel parameter that a load names, and the offset in it."""
+        match address_of(load.instruction):
+            case Address(Symbol(name), offset) if any(name == each.name for each in self.function.params):
+                return (name, offset) if self.function.is_kernel else None
+        return None
 
     def data_operands(self, site: Site) -> list[str]:
         """For `sources`: a loaded value does not come from its address."""
