@@ -14,6 +14,7 @@ from cuda_clinic.emulator.execute.launch import Launch
 from cuda_clinic.emulator.execute.loops import Loops
 from cuda_clinic.emulator.execute.meetings import Meetings
 from cuda_clinic.emulator.execute.state import Group, merge
+from cuda_clinic.emulator.kernel import RESERVED_SHARED
 from cuda_clinic.emulator.limits import LANES_PER_STEP
 from cuda_clinic.emulator.storage import Storage
 
@@ -39,7 +40,12 @@ class Wave:
 
     @cached_property
     def shared(self) -> Storage:
-        return Storage.fresh(self.blocks * self.launch.shared_stride)
+        storage = Storage.fresh(self.blocks * self.launch.shared_stride)
+        for region in self.launch.shared:
+            if region.name == RESERVED_SHARED.name:  # the driver clears this one
+                for array in (storage.data, storage.undefined):
+                    array.reshape(self.blocks, -1)[:, region.offset : region.offset + region.nbytes] = 0
+        return storage
 
     @property
     def has_waiters(self) -> bool:
