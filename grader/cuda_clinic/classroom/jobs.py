@@ -6,7 +6,7 @@ from pathlib import Path
 from cuda_clinic.display import verdict_html, verdict_text
 from cuda_clinic.exercises import Verdict, judge, load_lesson
 from cuda_clinic.findings import Backend
-from cuda_clinic.runner import Runner, Sandbox, gpus
+from cuda_clinic.runner import Limits, Runner, Sandbox, gpus
 from cuda_clinic.trace import Trace
 
 
@@ -41,7 +41,9 @@ def run_job(job: Job) -> list[Judged]:
     lesson = load_lesson(job.lesson)
     sandbox = Sandbox.find(hide=list(job.hide)) if job.sandboxed else None
     devices = [gpu.index for gpu in gpus()] if job.backend == "gpu" else []
-    with Runner(sandbox=sandbox, gpu=devices[job.turn % len(devices)] if devices else 0) as runner:
+    # Contexts are made one at a time, and that bounds a class. Values do not depend on streams overlapping.
+    limits = Limits(gpu_queues=1)
+    with Runner(limits, sandbox, gpu=devices[job.turn % len(devices)] if devices else 0) as runner:
         verdicts = [
             judge(runner, lesson, exercise, job.answers.get(exercise.id), job.backend, job.seed, quick=True)
             for exercise in lesson.exercises

@@ -15,8 +15,9 @@ import psutil
 
 from cuda_clinic.classroom.jobs import Job, Judged, run_job
 from cuda_clinic.errors import ClinicError, MachineError
+from cuda_clinic.exercises import judging_backend
 from cuda_clinic.findings import Backend
-from cuda_clinic.runner import Limits, Sandbox, choose_backend, gpus
+from cuda_clinic.runner import Limits, Sandbox, gpus
 
 JOBS_PER_GPU = 16  # each holds a context of half a gigabyte, and contexts are made one at a time
 MEMORY_PER_JOB = 1 << 30
@@ -37,9 +38,7 @@ class Pool(Protocol):
 
 
 def prepare_machine(on: str | None, sandboxed: bool) -> Backend:
-    backend = choose_backend(on)
-    if backend == "legacy":
-        raise ClinicError("The legacy emulator checks nothing, so it cannot grade. Choose gpu or emulator.")
+    backend = judging_backend(on)
     Limits()  # refuses a bad CLINIC_TIME_LIMIT now, and not once for each student
     if sandboxed:
         Sandbox.find()
@@ -106,7 +105,7 @@ class ClusterPool:
         try:
             from distributed import Client
         except ImportError:
-            raise ClinicError("--scheduler needs Dask. Install it with `pip install 'cuda-clinic[cluster]'`.") from None
+            raise ClinicError("--scheduler needs Dask. Install it with `pip install distributed`.") from None
         try:
             self._client = Client(address, set_as_default=False)
         except (OSError, ValueError) as error:

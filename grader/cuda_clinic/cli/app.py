@@ -1,8 +1,8 @@
 """Gathers the commands, grouped by who uses them."""
 
-import importlib.util
-
 import typer
+
+from cuda_clinic.cli import author, exchange, grading, machine, programs, student
 
 app = typer.Typer(
     help="Learn to debug CUDA, write lessons about it, and grade them.",
@@ -11,16 +11,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_PANELS = {
-    "Learning": ("student", "programs", "machine"),
-    "Teaching": ("grading", "exchange"),
-    "Writing lessons": ("author",),
-}
 
-for _panel, _modules in _PANELS.items():
-    for _module in _modules:
-        if not importlib.util.find_spec(f"cuda_clinic.cli.{_module}"):
-            continue
-        for _command in importlib.import_module(f"cuda_clinic.cli.{_module}").app.registered_commands:
-            _command.rich_help_panel = _panel
-            app.registered_commands.append(_command)
+def _mount(panel: str, *groups: typer.Typer) -> None:
+    for group in groups:
+        for command in group.registered_commands:
+            command.rich_help_panel = panel
+            app.registered_commands.append(command)
+
+
+_mount("Learning", student.app, programs.app, machine.app)
+_mount("Teaching", grading.app, exchange.app)
+_mount("Writing lessons", author.app)

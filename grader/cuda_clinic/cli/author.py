@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cuda_clinic.cli.common import AsJson, On, err, judging_backend, out, print_json
+from cuda_clinic.cli.common import AsJson, On, err, out, print_json
 from cuda_clinic.errors import ClinicError
 
 if TYPE_CHECKING:
@@ -87,6 +87,7 @@ def verify(
     from cuda_clinic.authoring.catalog import Catalog
     from cuda_clinic.authoring.sanitizer import find_sanitizer
     from cuda_clinic.authoring.verify import Options
+    from cuda_clinic.exercises import judging_backend
 
     catalog = Catalog.find(course)
     folders = catalog.select(lessons or [])

@@ -6,9 +6,6 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from cuda_clinic.errors import ClinicError
-from cuda_clinic.findings import Backend
-
 On = Annotated[
     str | None,
     typer.Option("--on", metavar="auto|gpu|emulator", help="The back end. Default: CLINIC_BACKEND, then auto."),
@@ -22,13 +19,3 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
-
-
-def judging_backend(choice: str | None) -> Backend:
-    """The back end for a command that gives verdicts, which `legacy` cannot."""
-    from cuda_clinic.runner import choose_backend
-
-    backend = choose_backend(choice)
-    if backend == "legacy":
-        raise ClinicError("The legacy back end checks nothing, so it cannot judge. Choose auto, gpu or emulator.")
-    return backend

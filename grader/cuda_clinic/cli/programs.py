@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cuda_clinic.cli.common import AsJson, On, err, judging_backend, out, print_json
+from cuda_clinic.cli.common import AsJson, On, err, out, print_json
 from cuda_clinic.errors import ClinicError
 
 app = typer.Typer()
@@ -57,7 +57,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Check a notebook's answers, as grading would."""
-    from cuda_clinic.exercises import find_answers, judge, lesson_of, load_lesson, read_notebook
+    from cuda_clinic.exercises import find_answers, judge, judging_backend, lesson_of, load_lesson, read_notebook
     from cuda_clinic.runner import Runner
 
     backend = judging_backend(on)

@@ -4,7 +4,7 @@ from cuda_clinic.exercises.answers import Answers, find_answers, lesson_of
 from cuda_clinic.exercises.cells import Cell, read_notebook, read_text
 from cuda_clinic.exercises.compare import compare
 from cuda_clinic.exercises.declare import Demo, Exercise, Lesson, Prediction, Rule, Symptom
-from cuda_clinic.exercises.judge import judge
+from cuda_clinic.exercises.judge import judge, judging_backend
 from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
 from cuda_clinic.exercises.magic import Magic, parse_magic
 from cuda_clinic.exercises.recordings import Recording, load_recordings, recording_for, save_recordings
@@ -32,6 +32,7 @@ __all__ = [
     "draw_cases",
     "find_answers",
     "judge",
+    "judging_backend",
     "lesson_of",
     "load_lesson",
     "load_lessons",

@@ -14,7 +14,7 @@ from cuda_clinic.exercises.lessons import LessonFolder
 from cuda_clinic.exercises.trial import Case, draw_cases, make_job
 from cuda_clinic.exercises.verdict import Mismatch, Verdict
 from cuda_clinic.findings import Backend, Call, Finding, Run, distinct
-from cuda_clinic.runner import Job, Runner
+from cuda_clinic.runner import Job, Runner, choose_backend
 from cuda_clinic.runner.job import NO_FUNCTION
 
 # Errors that a GPU raises for reasons outside the program.
@@ -54,6 +54,14 @@ class _Assessment:
         return tuple(fault for fault in self.faults if fault.reason not in _ABOUT_VALUES)
 
 
+def judging_backend(choice: str | None) -> Backend:
+    """Like `choose_backend`, for work that ends in verdicts."""
+    backend = choose_backend(choice)
+    if backend == "legacy":
+        raise ClinicError("The legacy back end checks nothing, so it cannot judge. Choose auto, gpu or emulator.")
+    return backend
+
+
 def judge(
     runner: Runner,
     lesson: LessonFolder,
@@ -69,7 +77,7 @@ def judge(
     one GPU context serves this runner's answers for as long as they pass.
     """
     if on == "legacy":
-        raise ClinicError("The legacy back end checks nothing, so it cannot judge. Choose auto, gpu or emulator.")
+        raise ValueError("legacy cannot judge; get the back end from judging_backend")
     blank = Verdict(
         exercise=exercise.id,
         status="unchecked",
@@ -205,7 +213,7 @@ class _Hearing:
         if not found.faults:
             if found.doubt:
                 return replace(verdict, message=f"{found.doubt} A person needs to look at it.")
-            return replace(verdict, status="passed", message=f"Right on all {len(self.cases)} inputs.")
+            return replace(verdict, status="passed", message=f"Right on every input: {len(self.cases)} tried.")
         first = found.faults[0]
         reasons = tuple(dict.fromkeys(fault.reason for fault in found.faults))
         verdict = replace(verdict, status="failed", message=first.message, reasons=reasons)

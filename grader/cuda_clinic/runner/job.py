@@ -35,6 +35,7 @@ class Limits:
     memory: int = 4 << 30  # resident bytes, over all of its processes
     processes: int = 32
     output: int = 1 << 20  # bytes kept of each stream; a program that prints 64 times this is stopped
+    gpu_queues: int | None = None  # hardware queues for streams; None is the driver's 8, and fewer start faster
 
     @property
     def wall_seconds(self) -> float:

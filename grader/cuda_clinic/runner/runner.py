@@ -13,8 +13,9 @@ from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Backend, Finding, Run, distinct
 from cuda_clinic.runner.hardware import Gpu, choose_backend, gpus
 from cuda_clinic.runner.job import Job, Limits
-from cuda_clinic.runner.processes import Nursery, Worker
+from cuda_clinic.runner.nursery import Nursery
 from cuda_clinic.runner.sandbox import Sandbox
+from cuda_clinic.runner.worker import Worker
 
 IDLE_SECONDS = 55.0  # then a waiting GPU worker ends, which frees its context's memory
 
