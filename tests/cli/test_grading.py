@@ -77,7 +77,7 @@ def test_a_failed_init_leaves_only_what_was_there(clinic, tmp_path, monkeypatch)
     [
         ([NAME, "--no-sandbox"], "--on emulator"),
         ([NAME, "--on", "gpu"], "no NVIDIA GPU"),
-        ([NAME, "--on", "legacy"], "cannot grade"),
+        ([NAME, "--on", "legacy"], "cannot judge"),
         ([NAME, "--on", "emulator"], "--no-sandbox"),
         ([NAME, "--student", "eve"], "is from eve"),
         ([NAME, "--course", ".."], "clinic init"),

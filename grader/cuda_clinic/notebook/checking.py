@@ -5,12 +5,11 @@ import secrets
 from contextlib import redirect_stderr
 
 from cuda_clinic.errors import ClinicError
-from cuda_clinic.exercises import Exercise, LessonFolder, Verdict, judge
+from cuda_clinic.exercises import Exercise, LessonFolder, Verdict, judge, judging_backend
 from cuda_clinic.findings import Backend
 from cuda_clinic.notebook import kernel, results
 from cuda_clinic.notebook.screen import footnote, has_front_end, notice, show, working
 from cuda_clinic.notebook.startpage import update_progress
-from cuda_clinic.runner import choose_backend
 
 
 class AnswerFailed(ClinicError):
@@ -56,12 +55,9 @@ def _check(exercise_id: str) -> None:
 
 def _backend(exercise: Exercise) -> Backend:
     try:
-        backend = choose_backend(None)
+        return judging_backend(None)
     except ClinicError as error:
         raise _unchecked(exercise, str(error)) from error
-    if backend == "legacy":
-        raise _unchecked(exercise, "The legacy back end checks nothing. Set CLINIC_BACKEND to auto, gpu or emulator.")
-    return backend
 
 
 def _unchecked(exercise: Exercise, reason: str) -> AnswerUnchecked:
