@@ -1,0 +1,221 @@
+"""Lesson 09: the ways in which a launch and its array disagree."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+
+Inputs = Iterator[dict[str, Any]]
+
+
+def series(rng: np.random.Generator) -> Inputs:
+    for n in (5, 2, 64, 65, 66, 1100):
+        yield {"readings": rng.uniform(10, 40, n).astype(np.float32)}
+
+
+def temperatures(rng: np.random.Generator) -> Inputs:
+    for n in (7, 128, 129, 300, 1100):
+        yield {"celsius": rng.uniform(10, 40, n).astype(np.float32)}
+
+
+def photographs(rng: np.random.Generator) -> Inputs:
+    for shape in ((3, 12), (13, 5), (8, 8), (19, 42), (41, 17)):
+        yield {"image": rng.integers(1, 256, shape, np.uint8)}
+
+
+def padded_frames(rng: np.random.Generator) -> Inputs:
+    for height, width, floats_in_a_row in ((3, 5, 8), (4, 8, 8), (6, 9, 16), (35, 13, 15)):
+        padded = rng.uniform(-9000, -1000, (height, floats_in_a_row)).astype(np.float32)
+        padded[:, :width] = rng.uniform(10, 40, (height, width))
+        yield {"padded": padded, "width": width}
+
+
+def with_frame_on_device(answer: Callable[..., Any], padded: np.ndarray, width: int) -> Any:
+    import cupy as cp
+
+    frame = cp.asarray(padded)
+    return answer(frame.data.ptr, padded.strides[0], width, len(padded))
+
+
+def clips(rng: np.random.Generator) -> Inputs:
+    # In the last, i * n passes 2**32, so that `unsigned` is no cure, and a float's 24 bits pick wrong samples.
+    for n, m in ((10, 4), (7, 19), (1000, 257), (600_011, 8_009)):
+        yield {"samples": rng.integers(1, 30_000, n, np.int16), "m": m}
+
+
+def resampled(samples: np.ndarray, m: int) -> np.ndarray:
+    return samples[np.arange(m, dtype=np.int64) * samples.size // m]
+
+
+EXERCISES = (
+    Exercise(
+        id="bounds-guard",
+        title="Guard every index",
+        function="changes",
+        points=2,
+        inputs=series,
+        reference=lambda readings: np.diff(readings),
+        atol=1e-5,
+        hints=(
+            "With five readings, how many threads are launched, and how many of them have a change to compute?",
+            "A guard must make every index in the statement valid. Go through them one by one, and compare each with "
+            "the length of the array that it is used on.",
+            "The kernel's last line needs a condition, and the usual one lets one thread too many through. Try yours "
+            "on the thread whose `i` is `n - 1`.",
+        ),
+        explanation=(
+            "Only threads that have both a reading and a next reading now touch memory. The usual `i < n` would have "
+            "let one more through, to read one element past `readings` and write one past `out`, and a GPU would "
+            "almost never have shown it. Derive a guard from the largest index that the kernel uses, not from habit."
+        ),
+    ),
+    Exercise(
+        id="bounds-grid",
+        title="Reach the last element",
+        function="to_fahrenheit",
+        points=2,
+        inputs=temperatures,
+        reference=lambda celsius: celsius * np.float32(1.8) + 32,
+        hints=(
+            "Print `blocks` for 300 values. How many threads is that?",
+            "A part-filled block is still a block, so the division must round up. Rounding can only do that while "
+            "the fraction is still there.",
+            "Work out the line that sets `blocks` from the inside outwards. What number does `math.ceil` receive?",
+        ),
+        explanation=(
+            "The grid now has a block for the remainder, and the guard stops that block's spare threads. The starter "
+            "divided in whole numbers first, which left `ceil` nothing to round. Its tests missed that: 256 divides "
+            "evenly, and 100 was rescued by `max`. In C++ a plain `/` between integers sets the same trap, which is "
+            "why CUDA programs add one less than the block size before they divide."
+        ),
+    ),
+    Exercise(
+        id="bounds-axes",
+        title="Mirror a photograph",
+        function="mirror",
+        points=2,
+        inputs=photographs,
+        reference=lambda image: image[:, ::-1],
+        images=True,
+        hints=(
+            "For an image 3 high and 12 wide, what is the largest `col` that any thread gets? And the largest `row`?",
+            "The grid and the kernel must agree on which of `x` and `y` runs along the width. Either choice gives "
+            "right values, as long as both make the same one.",
+            "Compare the line that sets `grid` with the two lines that set `row` and `col`. Change one side only.",
+        ),
+        explanation=(
+            "The launch and the kernel now agree on which way `x` runs. Before, the threads covered the transpose of "
+            "the image, and the guard turned what would have been an overrun into a black stripe. Of the two "
+            "consistent choices, prefer `x` along the row: neighbouring threads then use neighbouring bytes, which a "
+            "GPU fetches together."
+        ),
+    ),
+    Exercise(
+        id="bounds-pitch",
+        title="Rows with padding",
+        function="row_totals",
+        points=3,
+        inputs=padded_frames,
+        harness=with_frame_on_device,
+        reference=lambda padded, width: padded[:, :width].sum(axis=1),
+        hints=(
+            "With a pitch of 32, how many bytes after `frame` should row 1 start? How many bytes after it does the "
+            "kernel look?",
+            "C multiplies whatever you add to a pointer by the size of the thing that it points to. The pitch has "
+            "been multiplied by that size already.",
+            "The line that sets `pixels` mixes two units. Either express the pitch in floats, or do the addition on a "
+            "pointer to one-byte `char`s and cast the result back.",
+        ),
+        explanation=(
+            "The step from row to row is now in the same unit as the pointer that takes it. The starter went four "
+            "times too far, which row 0 hid, since four times nothing is nothing. Stepping by `width` would have "
+            "stayed in bounds and added up padding. The form with `char*` is the usual one in CUDA, because it also "
+            "works for pixels whose size does not divide the pitch."
+        ),
+    ),
+    Exercise(
+        id="bounds-overflow",
+        title="One second of sound",
+        function="resample",
+        points=3,
+        inputs=clips,
+        reference=resampled,
+        hints=(
+            "In the example, `source` should never pass 96,000. What is the largest number that the kernel meets on "
+            "the way to it?",
+            "Every intermediate result has a type, chosen from its operands. Dividing first loses the remainder, a "
+            "`float` loses the low digits, and `unsigned` only doubles the range.",
+            "The multiplication in the line that sets `source` has to be done in 64 bits. Which column of the "
+            "demonstration was right, and what had been widened there?",
+        ),
+        explanation=(
+            "The product now has room, and the division brings it back to a small index. In the starter's example, "
+            "`i * n` passed 2,147,483,647 at `i` = 22,370 and turned negative, so the kernel read before the start of "
+            "the array. Every variable fitted easily in an `int`: only the intermediate result did not. Whenever you "
+            "multiply two sizes, ask how large the product can get."
+        ),
+    ),
+)
+
+DEMOS = (
+    Demo(
+        "silent-overrun",
+        emulator=Symptom(prints=r"scores: \[57\]\nages: +\[20\]", finds=("out-of-bounds",)),
+        gpu=Symptom(prints=r"scores: \[57\]\nages: +\[27\]"),
+    ),
+    Demo("grid-from-shape", emulator=Symptom(prints=r"(\[1 1 1 1 0 0 0 0 0 0 0 0\]\s*){4}")),
+    Demo("size-for-nbytes", emulator=Symptom(prints=r"\[1\. 2\. 3\.( 0\.){9}\]")),
+    Demo("offsets-overflow", emulator=Symptom(prints=r"-2147447296 +-2147447296 +2147520000")),
+)
+
+PREDICTIONS = (
+    Prediction(
+        "what-the-overrun-does",
+        "256 threads each add 7 to their own element of an array of 100. What does a GPU do?",
+        ("It refuses the launch", "It stops with an illegal address", "It skips the spare threads", "It carries on"),
+        answer=3,
+        reveal="All 256 additions happen, and there is no error. The question is where the other 156 land.",
+    ),
+    Prediction(
+        "who-reports-a-short-grid",
+        "Three blocks of 256 threads run a guarded kernel over 1,000 elements. What reports the mistake?",
+        ("The launch", "The next wait", "A memory checker", "None of these"),
+        answer=3,
+        reveal="CUDA does not know how many elements you meant to cover. Doing too little breaks no rule.",
+    ),
+    Prediction(
+        "grid-from-shape",
+        "An image is 4 high and 12 wide, and blocks are 4×4. The grid is made from the shape, so it is `(1, 3)`. "
+        "Which pixels does a guarded kernel paint?",
+        ("All 48", "The left 4×4 square", "The top row", "None"),
+        answer=1,
+        reveal="The threads cover 4 columns and 12 rows. The image has 12 columns and 4 rows.",
+    ),
+    Prediction(
+        "size-for-nbytes",
+        "`memcpy` is asked to copy twelve `float32` values, and given the size 12. How many arrive?",
+        ("All twelve", "Three", "None: it raises an error"),
+        answer=1,
+        reveal="It copies twelve bytes, which is three floats, and a short copy is perfectly legal.",
+    ),
+    Prediction(
+        "which-offsets-are-right",
+        "`row` and `width` are `int`s, and their product is over three billion. It is stored in a `long long`. "
+        "Which expression gives the right value?",
+        ("`row * width`", "`(long long)(row * width)`", "`(long long)row * width`", "All three"),
+        answer=2,
+        reveal="Only that one widens a factor before multiplying. Compare the three columns of the output.",
+    ),
+)
+
+LESSON = Lesson(
+    title="Over the edge",
+    summary="A GPU lets most overruns pass, so the guard, the grid, the axes and the units are yours to get right.",
+    minutes=60,
+    exercises=EXERCISES,
+    demos=DEMOS,
+    predictions=PREDICTIONS,
+    core=True,
+)
