@@ -132,6 +132,43 @@ def test_an_asynchronous_download_arrives_when_the_host_waits(runner):
     assert emulate(runner, program).stdout == "[0 0]\n[1 2]\n"
 
 
+DOWNLOAD = """
+    host, stream = cupyx.zeros_pinned((2, 1500), "i4"), cp.cuda.Stream()
+    x = cp.ones((2, 1500), "i4")
+    {target}
+    {statement}
+    stream.synchronize()
+    print(host[0].sum())"""
+WHOLE, FIRST_ROW = "x.get(stream, out=host, blocking=False)", "x[0].get(stream, out=host[0], blocking=False)"
+
+
+@pytest.mark.parametrize(
+    ("target", "statement", "is_early"),
+    [
+        (WHOLE, "str(host)", True),
+        (WHOLE, "np.zeros((2, 1500))[:] = host", True),
+        (WHOLE, "host[1, -1] = 5", True),
+        (WHOLE, f"{FILL}((1,), (1,), (cp.zeros(1, 'i4'),), stream=stream); host.sum()", True),
+        (WHOLE, "cp.cuda.Stream().synchronize(); host.sum()", True),
+        (WHOLE, "view = host[1:].reshape(-1); view.ctypes.data", False),
+        (WHOLE, "stream.record().synchronize(); host.sum()", False),
+        (WHOLE, "x.set(host, stream)", False),
+        (FIRST_ROW, "host[0].sum()", True),
+        (FIRST_ROW, "host[1].sum(); open('/dev/null', 'wb', 0).write(host[1])", False),
+    ],
+)
+def test_the_host_must_wait_before_it_uses_a_download(runner, target, statement, is_early):
+    run = emulate(runner, DOWNLOAD.format(target=target, statement=statement))
+    assert (run.error, run.stdout) == (None, "1500\n")
+    assert [finding.kind for finding in run.findings] == ["stream-race"] * is_early
+
+
+def test_a_crash_during_a_download_is_still_explained(runner):
+    statement = "import ctypes; ctypes.c_int.from_address(x.data.ptr).value"
+    run = emulate(runner, DOWNLOAD.format(target=WHOLE, statement=statement))
+    assert kinds(run) == ["error[device-pointer-on-host]"]
+
+
 def test_a_kernels_time_passes_on_the_host_only_when_it_waits(runner):
     program = f"""
         start, end, x = cp.cuda.Event(), cp.cuda.Event(), cp.zeros(4, "i4")

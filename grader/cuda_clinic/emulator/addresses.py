@@ -100,8 +100,12 @@ class Reservation:
         """Let the host use a range. False when the system has no mapping to spare."""
         return _LIBC.mprotect(address, nbytes, mmap.PROT_READ | mmap.PROT_WRITE) == 0
 
+    def close(self, address: int, nbytes: int) -> None:
+        """Make a range crash the host again."""
+        _LIBC.mprotect(address, nbytes, _PROT_NONE)
+
     def discard(self, address: int, nbytes: int, close: bool) -> None:
         """Give a range's pages back, and with `close` make it crash the host again."""
         _LIBC.madvise(address, nbytes, mmap.MADV_DONTNEED)
         if close:
-            _LIBC.mprotect(address, nbytes, _PROT_NONE)
+            self.close(address, nbytes)

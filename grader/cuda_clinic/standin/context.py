@@ -15,6 +15,7 @@ from cuda_clinic.standin.program import Program
 from cuda_clinic.standin.readback import Readback
 from cuda_clinic.standin.recorder import Recorder
 from cuda_clinic.standin.timeline import Loan, Moment, Timeline
+from cuda_clinic.standin.tripwire import Tripwire
 
 _MOST_FINDINGS = 1000
 
@@ -29,7 +30,7 @@ class Context:
         self.names = ProgramNames(program)
         self.device = Device(self.names, legacy=legacy)
         self.memory = self.names.memory = self.device.memory
-        self.timeline = Timeline(self.device.streams, self._loan_broken)
+        self.timeline = Timeline(self.device.streams, Tripwire(self.memory.reservation), self._loan_broken)
         self.recorder = Recorder(self.memory, self.names)
         self.readback = Readback(self.names)
         self.has_streams = False  # other than the default one

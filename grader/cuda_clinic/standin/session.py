@@ -82,6 +82,7 @@ class Session:
         """The finding for a segmentation fault at an address; None if that is not the device's."""
         context = self._context
         context.excused.update(context.memory.live.values())  # the program never reached its frees
+        context.timeline.unawaited.clear()  # nor its waits
         allocation = context.memory.nearest(address)
         if allocation is None or context.legacy:
             return None

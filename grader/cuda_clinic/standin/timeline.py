@@ -14,6 +14,7 @@ import numpy as np
 
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.streams import Clock, Stream, Streams
+from cuda_clinic.standin.tripwire import Alarm, Tripwire
 
 _LOANS_KEPT = 64
 _real_counter, _real_time = time.perf_counter, time.time
@@ -34,6 +35,8 @@ class Delivery:
     target: Allocation
     ready: Moment
     deliver: Callable[[], None]
+    pages: range  # those that the host has no business touching until then
+    on_touch: Alarm
 
 
 @dataclass(eq=False)
@@ -52,11 +55,11 @@ class Loan:
 
 
 class Timeline:
-    def __init__(self, streams: Streams, on_broken: Callable[[Loan], None]) -> None:
+    def __init__(self, streams: Streams, tripwire: Tripwire, on_broken: Callable[[Loan], None]) -> None:
         self.loans: deque[Loan] = deque(maxlen=_LOANS_KEPT)
-        self.deliveries: list[Delivery] = []
+        self._deliveries: list[Delivery] = []
         self.unawaited: dict[tuple[int | None, str], Moment] = {}  # the line and target of each, delivered or not
-        self._streams, self._on_broken = streams, on_broken
+        self._streams, self._tripwire, self._on_broken = streams, tripwire, on_broken
         self._hidden = 0.0
         self._waited: Clock = {}
         self._ends: dict[int, float] = {}  # when each stream's work so far will end
@@ -71,12 +74,21 @@ class Timeline:
     def working(self, stream: Stream) -> Iterator[None]:
         """Do a stream's work, which takes the device's time and none of the host's."""
         start, started = self.record(stream).seconds, _real_counter()
+        self._tripwire.disarm()
         try:
             yield
         finally:
             seconds = _real_counter() - started
             self._hidden += seconds
             self._ends[stream.id] = start + seconds
+            self._watch()
+
+    def hold_back(self, delivery: Delivery) -> None:
+        self._deliveries.append(delivery)
+        self._watch()
+
+    def _watch(self) -> None:
+        self._tripwire.arm({each.pages: each.on_touch for each in self._deliveries})
 
     def record(self, stream: Stream) -> Moment:
         clock = self._streams.record(stream)
@@ -100,11 +112,13 @@ class Timeline:
         self._settle(lambda _, allocation: is_needed(allocation))
 
     def _settle(self, is_due: Callable[[Moment, Allocation], bool]) -> None:
+        self._tripwire.disarm()
         for loan in [loan for loan in self.loans if is_due(loan.ready, loan.source)]:
             self.loans.remove(loan)
             if loan.is_broken:
                 self._on_broken(loan)
-        for delivery in [each for each in self.deliveries if is_due(each.ready, each.target)]:
-            self.deliveries.remove(delivery)
+        for delivery in [each for each in self._deliveries if is_due(each.ready, each.target)]:
+            self._deliveries.remove(delivery)
             self.loans = deque((loan for loan in self.loans if loan.source is not delivery.target), _LOANS_KEPT)
             delivery.deliver()
+        self._watch()

@@ -1,5 +1,8 @@
 """memcpy and memset: what the runtime refuses, what it lets through in silence, and the findings for both."""
 
+from functools import partial
+from types import FrameType
+
 from cuda_clinic.emulator.addresses import ALIGNMENT, round_up
 from cuda_clinic.emulator.streams import Stream, Use
 from cuda_clinic.standin.context import current
@@ -7,6 +10,7 @@ from cuda_clinic.standin.errors import INVALID_VALUE, STATUS, CUDARuntimeError
 from cuda_clinic.standin.places import Range, check_range
 from cuda_clinic.standin.readback import Gap, without_padding
 from cuda_clinic.standin.timeline import Delivery, Loan
+from cuda_clinic.standin.tripwire import whole_pages
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT = range(5)
 _SIDES = {
@@ -131,10 +135,24 @@ def _move_later(into: Range, out_of: Range, nbytes: int, stream: Stream, line: i
         for part, content in zip(context.memory.bytes_at(into.address, nbytes), taken, strict=True):
             part[:] = content
 
-    ready = context.timeline.unawaited[line, into.title] = context.timeline.record(stream)
-    context.timeline.deliveries.append(Delivery(target, ready, deliver))
     if not source.freed:
         _warn_of_gaps(into, out_of, nbytes, line)
+    ready = context.timeline.unawaited[line, into.title] = context.timeline.record(stream)
+    pages = range(0) if context.legacy or target.freed else whole_pages(target, into.offset, nbytes)
+    context.timeline.hold_back(Delivery(target, ready, deliver, pages, partial(_touched_early, line, into.title)))
+
+
+def _touched_early(line: int | None, name: str, frame: FrameType | None) -> None:
+    context = current()
+    if frame is None or not context.program.owns(frame):
+        return
+    context.timeline.unawaited.pop((line, name), None)  # one finding for one missing wait
+    lines = [
+        "the host uses memory that an asynchronous copy is still filling",
+        f"The copy into {name} only joins a queue, and the call returns at once.",
+        f"Line {frame.f_lineno} uses that memory before the host has waited, so it may find the old contents.",
+    ]
+    context.report("stream-race", lines, line=line, related=(frame.f_lineno,))
 
 
 def _describe_contents(into: Range, out_of: Range) -> None:
