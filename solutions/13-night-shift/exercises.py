@@ -1,0 +1,209 @@
+"""Lesson 13: the capstone. Five stages of an observatory's pipeline, each judged alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom
+
+Inputs = Iterator[dict[str, Any]]
+
+
+def sky(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    return rng.uniform(100, 900, shape).astype(np.float32)
+
+
+def exposures(rng: np.random.Generator) -> Inputs:
+    for height, width, extra in ((4, 5, 2), (8, 16, 0), (3, 43, 1), (17, 31, 5)):
+        raw = rng.integers(1000, 60000, (height, width + extra), dtype=np.uint16)
+        yield {"raw": raw, "dark": sky(rng, height, width), "gain": float(rng.uniform(1.2, 3))}
+
+
+def series(rng: np.random.Generator) -> Inputs:
+    for shape in ((3, 4, 5), (1, 3, 3), (2, 8, 16), (7, 9, 31)):
+        yield {"frames": sky(rng, *shape)}
+
+
+def glowing_skies(rng: np.random.Generator) -> Inputs:
+    for shape in ((3, 7), (2, 64), (5, 65), (4, 200)):
+        yield {"image": sky(rng, *shape)}
+
+
+def star_fields(rng: np.random.Generator) -> Inputs:
+    for height, width in ((6, 6), (12, 37), (32, 32), (85, 9), (5, 150)):
+        image = sky(rng, height, width)
+        image[-1, -1] = 1000
+        yield {"image": image, "threshold": float(rng.integers(700, 850))}
+
+
+def catalogues(rng: np.random.Generator) -> Inputs:
+    for height, width, count in ((6, 9, 3), (5, 5, 1), (20, 11, 8), (12, 30, 70)):
+        ys, xs, radii = rng.integers(0, height, count), rng.integers(0, width, count), rng.integers(1, 3, count)
+        yield {"image": sky(rng, height, width), "ys": ys, "xs": xs, "radii": radii}
+
+
+def peaks(image: np.ndarray, threshold: float) -> np.ndarray:
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(image, 1, mode="edge"), (3, 3))
+    return ((image > threshold) & (image == around.max(axis=(2, 3)))).astype(np.uint8)
+
+
+def fluxes(image: np.ndarray, ys: np.ndarray, xs: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    stars = zip(ys, xs, radii, strict=True)
+    boxes = (image[max(y - r, 0) : y + r + 1, max(x - r, 0) : x + r + 1] for y, x, r in stars)
+    return np.array([box.sum(dtype=np.float64) for box in boxes])
+
+
+EXERCISES = (
+    Exercise(
+        id="night-calibrate",
+        title="Stage 1: calibrate",
+        function="calibrate",
+        points=3,
+        inputs=exposures,
+        reference=lambda raw, dark, gain: (raw[:, : dark.shape[1]] - dark) * np.float32(gain),
+        images=True,
+        hints=(
+            "Which is the first wrong pixel, and where in the input did its value come from?",
+            "A kernel receives an address and nothing else. Whatever CuPy knows about an array's shape and strides "
+            "stays on the host. Lesson 06 has more.",
+            "Print `d_raw.strides` and `d_raw.flags.c_contiguous`. Either the array must become what the kernel "
+            "assumes, or the kernel must be told how far apart the rows are.",
+        ),
+        explanation=(
+            "Slicing made a view, whose rows were still as far apart as the raw frame's. The kernel read straight "
+            "through, extra readings and all, so each row slipped further than the last. A test frame with no extra "
+            "readings would have hidden it. This was lesson 06."
+        ),
+    ),
+    Exercise(
+        id="night-stack",
+        title="Stage 2: stack",
+        function="stack",
+        points=3,
+        inputs=series,
+        reference=lambda frames: frames.mean(axis=0),
+        images=True,
+        hints=(
+            "Try one frame, then two, then four. When does it start to go wrong, and what is different by then?",
+            "A CuPy array's memory lasts as long as Python has a reference to the array. An address in a table is "
+            "only a number. Lesson 08 has more.",
+            "Follow `d_frame` round the loop. At the launch, how many of the uploaded arrays does anything still "
+            "refer to?",
+        ),
+        explanation=(
+            "Each turn of the loop dropped the only reference to the frame before, and the pool was free to hand "
+            "that memory out again, to a later frame or to the table itself. A GPU raises nothing, since the pool "
+            "still owns those addresses. One frame would have passed. This was lesson 08."
+        ),
+    ),
+    Exercise(
+        id="night-sky",
+        title="Stage 3: remove the sky",
+        function="remove_sky",
+        points=3,
+        inputs=glowing_skies,
+        reference=lambda image: image - image.mean(axis=1, keepdims=True),
+        atol=0.02,  # a difference near zero keeps the rounding error of the whole sum
+        images=True,
+        rules=(
+            Rule(
+                "parallel",
+                "Every block has just one thread, so most of the GPU stands idle. Let the threads share the work.",
+                lambda trace, inputs: not trace.launches or any(each.block != (1, 1, 1) for each in trace.launches),
+            ),
+        ),
+        hints=(
+            "Right values on one run prove little. For each value that a thread reads, what makes you sure of it?",
+            "When one thread reads what another wrote, something must stand between the two, on every path and for "
+            "the last write as much as for the first. Lesson 10 has more.",
+            "Write out the loop's final turn, and the line after the loop. Who writes `part[0]` last, who reads it "
+            "next, and what is between them?",
+        ),
+        explanation=(
+            "The loop had a barrier before each addition, and so none after the last. Any thread could take `part[0]` "
+            "while it still held half of the row's sum. Thread 0's own warp tends to get away with that, so a narrow "
+            "test image hides it well. This was lesson 10."
+        ),
+    ),
+    Exercise(
+        id="night-peaks",
+        title="Stage 4: find the stars",
+        function="find_peaks",
+        points=3,
+        inputs=star_fields,
+        reference=peaks,
+        images=True,
+        hints=(
+            "Move one star about the frame. Where is it found, and where is it not? Try frames of other shapes.",
+            "A pixel that no thread visits keeps its zero, and nothing illegal has happened. Work out which pixels "
+            "this launch covers. Lesson 09 has more.",
+            "Print `grid` for a wide frame. Which of its numbers does CUDA take for x, and which side of the image "
+            "did that number come from?",
+        ),
+        explanation=(
+            "A shape is (rows, columns), and a grid is (x, y). The guard sent the surplus blocks home, and the zeros "
+            "made the unvisited part look like empty sky, so there was nothing for any tool to report. A square "
+            "frame hides it. This was lesson 09."
+        ),
+    ),
+    Exercise(
+        id="night-measure",
+        title="Stage 5: measure them",
+        function="measure",
+        points=3,
+        inputs=catalogues,
+        reference=fluxes,
+        hints=(
+            "Have the kernel print what it believes about each star. How far does it agree with the host?",
+            "A dtype and a struct are two separate descriptions of the same bytes, and listing the same fields does "
+            "not make them agree. Lesson 07 has more.",
+            "Compare `stars.itemsize` with `sizeof(Star)`, and the offset of `flux` on each side. One side follows a "
+            "rule about where a `double` may start, and the other has not been asked to.",
+        ),
+        explanation=(
+            "The compiler puts four bytes of padding before the `double`, which makes a `Star` 24 bytes. NumPy packed "
+            "the same fields into 20. So every flux was stored in the wrong place, and every star after the first "
+            "was read from the wrong place. This was lesson 07."
+        ),
+    ),
+)
+
+STARS = r"row  5, column 12.*\n.*row 11, column 58.*\n.*row 18, column 33"
+
+PREDICTIONS = (
+    Prediction(
+        "it-worked",
+        "A stage runs on a GPU with no error, and matches NumPy on the author's test frame. What does that prove?",
+        (
+            "That the stage is right",
+            "That it is right for frames of that shape",
+            "That it uses memory correctly, at least",
+            "That it gave the right values that time",
+        ),
+        3,
+        "Another input may take another path, and another run may have other timing or other leftovers in memory. "
+        "A GPU does not report most misuses of memory, either.",
+    ),
+    Prediction(
+        "all-together",
+        "All five of your stages are right. How will their output compare with the trusted pipeline's?",
+        (
+            "Identical, to the last bit",
+            "The same stars, with brightnesses that may differ in their last digits",
+            "Other stars on each run",
+        ),
+        1,
+        "The kernels add in another order than NumPy does, and floating-point sums depend on the order. Compare with "
+        "a tolerance, and keep it tight enough that a missing pixel cannot hide in it.",
+    ),
+)
+
+LESSON = Lesson(
+    title="Night shift",
+    summary="The capstone: a telescope's pipeline in five stages, and no word on what is wrong with them.",
+    minutes=90,
+    exercises=EXERCISES,
+    demos=(Demo("trusted-pipeline", emulator=Symptom(prints=STARS)),),
+    predictions=PREDICTIONS,
+)
