@@ -1,0 +1,40 @@
+// The kernel runs: its block is legal, and errors are checked in every build.
+//
+//     nvcc -lineinfo -arch=native fixed.cu -o fixed
+//     ./fixed
+//     compute-sanitizer ./fixed
+
+#include <cstdio>
+#include <cstdlib>
+
+#define CHECK(call)                                                                         \
+    do {                                                                                    \
+        cudaError_t status = (call);                                                        \
+        if (status != cudaSuccess) {                                                        \
+            fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, cudaGetErrorString(status)); \
+            exit(1);                                                                        \
+        }                                                                                   \
+    } while (0)
+
+constexpr int N = 100;
+
+__global__ void fill(float* out) {
+    out[threadIdx.x] = 1;
+}
+
+int main() {
+    float out[N] = {};
+    float* d_out;
+    CHECK(cudaMalloc(&d_out, sizeof out));
+    CHECK(cudaMemcpy(d_out, out, sizeof out, cudaMemcpyHostToDevice));
+    fill<<<1, N>>>(d_out);
+    CHECK(cudaGetLastError());
+    CHECK(cudaDeviceSynchronize());
+    CHECK(cudaMemcpy(out, d_out, sizeof out, cudaMemcpyDeviceToHost));
+    CHECK(cudaFree(d_out));
+
+    int ones = 0;
+    for (float value : out) ones += value == 1;
+    printf("%d of %d elements are 1\n", ones, N);
+    return ones != N;
+}

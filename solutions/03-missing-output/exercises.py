@@ -1,0 +1,190 @@
+"""Lesson 03: a kernel that never ran, and how to prove it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+
+Inputs = Iterator[dict[str, Any]]
+STORE = r"""
+extern "C" __global__ void store(int* out, const int* values, const bool* written) {
+    if (written[threadIdx.x]) out[threadIdx.x] = values[threadIdx.x];
+}"""
+
+
+def vectors(rng: np.random.Generator) -> Inputs:
+    for n in (7, 100, 1025, 2100):
+        yield {"values": rng.integers(10, 9000, n, dtype=np.int32)}
+
+
+def vectors_and_gains(rng: np.random.Generator) -> Inputs:
+    for n in (7, 65, 100):
+        values = rng.integers(10, 9000, n, dtype=np.int32)
+        yield {"values": values, "old": int(rng.integers(2, 6)), "new": int(rng.integers(6, 12))}
+
+
+def partial_outputs(rng: np.random.Generator) -> Inputs:
+    for n, stores in ((8, 5), (20, 0), (65, 64), (100, 20)):
+        yield {"values": rng.integers(-1, 3, n, dtype=np.int32), "written": rng.permutation(n) < stores}
+
+
+def with_a_hidden_kernel(answer: Callable[..., Any], values: np.ndarray, written: np.ndarray) -> Any:
+    import cupy as cp
+
+    store = cp.RawKernel(STORE, "store")
+    chosen: list[Any] = []
+
+    def launch(d_out: Any) -> None:
+        if not chosen:  # any value is a possible result, so make one of them the answer's first sentinel
+            unlucky = np.where(np.arange(values.size) == written.argmax(), d_out.get(), values)
+            chosen.append(cp.asarray(unlucky.astype(np.int32)))
+        store((1,), (values.size,), (d_out, chosen[0], cp.asarray(written)))
+
+    return answer(launch, values.size)
+
+
+EXERCISES = (
+    Exercise(
+        id="missing-stale",
+        title="Run what you wrote",
+        function="before_and_after",
+        points=3,
+        inputs=vectors_and_gains,
+        reference=lambda values, old, new: (values * old, values * new),
+        outputs=("before", "after"),
+        hints=(
+            "Two different sources go into `build`. How many times does the compiler run?",
+            "A stored binary may be reused only for the source that it came from. CuPy also remembers what it has "
+            "loaded, by path, so rewriting a file is not enough.",
+            "Look at how `build` chooses `path`. What does the name depend on, and what should it depend on?",
+        ),
+        explanation=(
+            "Each source now leads to its own code. The starter asked whether *a* binary existed, when it needed the "
+            "binary of *this* source. `RawKernel` avoids that by naming its cached files after a hash of the source "
+            "and the compiler's settings."
+        ),
+    ),
+    Exercise(
+        id="missing-architecture",
+        title="Build for this GPU",
+        function="increment",
+        points=2,
+        inputs=vectors,
+        reference=lambda values: values + 1,
+        hints=(
+            "What does the program say if you let the exception out?",
+            "Machine code belongs to one generation of GPU. A program can ask the device which generation it is.",
+            "Look at the `arch` that the compiler is given. Another fixed number would only move the problem.",
+        ),
+        explanation=(
+            "The code is now built for the device that loads it, and not one character of the kernel had to change. "
+            "The driver had been saying what was wrong all along, to a program that threw the message away."
+        ),
+    ),
+    Exercise(
+        id="missing-launch",
+        title="A launch that is accepted",
+        function="increment",
+        points=2,
+        inputs=vectors,
+        reference=lambda values: values + 1,
+        hints=(
+            "What is the largest array for which it works? What happens to the error after that?",
+            "A block holds at most 1,024 threads. A larger one is not trimmed: the whole launch is refused.",
+            "The launch needs several blocks. Then the kernel needs to know which block it is in, and where to stop.",
+        ),
+        explanation=(
+            "The block has a size that every GPU accepts, and the grid grows with the data. A refused launch runs no "
+            "thread and its error does not stick, so the copy back succeeded and returned the input."
+        ),
+    ),
+    Exercise(
+        id="missing-sentinel",
+        title="Who was never written?",
+        function="unwritten",
+        points=3,
+        inputs=partial_outputs,
+        reference=lambda values, written: ~written,
+        harness=with_a_hidden_kernel,
+        kernel_outputs=(),
+        hints=(
+            "What does your function say about an element in which the kernel stores your sentinel?",
+            "Any one sentinel might be a real result. But a real result cannot equal two different numbers.",
+            "You may call `launch` more than once, and you choose what the array holds before each call.",
+        ),
+        explanation=(
+            "A written element holds the kernel's value whatever was there before, and an unwritten one follows the "
+            "fill. Changing the fill tells them apart, with no need to know the right answer. Results that depend on "
+            "what the output held beforehand are always worth a second look."
+        ),
+    ),
+)
+
+DEMOS = (
+    Demo("forum-program", emulator=Symptom(prints="0 ones and 100 zeros")),
+    Demo(
+        "false-leads",
+        emulator=Symptom(prints=r"unused y: 100 ones\nno third parameter: 100 ones\nformat: 0 0.5\nbytes: 0000803f"),
+    ),
+    Demo("five-by-twenty", emulator=Symptom(prints=r"C\+\+: 20\nCuPy: 5 by 20")),
+    Demo(
+        "known-good",
+        emulator=Symptom(
+            prints=r"ours: \[1 1 1 1\]\nlibrary: \[2 2 2 2\]\n.*NO_BINARY_FOR_GPU", finds=("compile-error",)
+        ),
+    ),
+    Demo(
+        "silent-macro",
+        emulator=Symptom(prints=r"release: \[-7 -7 -7\]\n.*INVALID_VALUE.*\ndebug: \[-7", finds=("launch-config",)),
+    ),
+)
+
+PREDICTIONS = (
+    Prediction(
+        "unused-y",
+        "*You read `threadIdx.y` and never use it.* Can that stop the ones from being stored?",
+        ("Yes: a one-dimensional block has no `y`", "No"),
+        answer=1,
+        reveal="In a one-dimensional block it is 0, and the compiler drops an unused value anyway.",
+    ),
+    Prediction(
+        "third-parameter",
+        "*Your kernel declares `__shared__ float scratch[100]`, so the launch must give its size.* Must it?",
+        ("Yes, or the array has no memory", "No, the compiler has counted it"),
+        answer=1,
+        reveal="The launch supplies a size only for an array that is declared without one.",
+    ),
+    Prediction(
+        "print-format",
+        "*Perhaps the ones are there, and your print format is wrong.* What would settle that?",
+        ("Running it again", "Looking at the bytes", "Waiting for the kernel"),
+        answer=1,
+        reveal="A format can misreport a number, but it cannot change the bytes. Those of 1.0 are not all zero.",
+    ),
+    Prediction(
+        "comma",
+        "*Try `(5, 20)` as the block size.* How many threads is that?",
+        ("100 in C++ and in CuPy", "20 in C++, 100 in CuPy", "5 in C++, 100 in CuPy"),
+        answer=1,
+        reveal="C++ has no such tuple. Its comma operator discards the 5 and gives the 20.",
+    ),
+    Prediction(
+        "too-many-threads",
+        "A block may have 1,024 threads, and we ask for 10,000. The output starts as all -7. What does it hold after?",
+        ("All ones", "Some ones, and then -7", "All -7", "All zeros"),
+        answer=2,
+        reveal="The launch is refused as a whole. Not one thread runs.",
+    ),
+)
+
+LESSON = Lesson(
+    title="The kernel that never ran",
+    summary="Before you debug a kernel, prove that it ran.",
+    minutes=50,
+    exercises=EXERCISES,
+    demos=DEMOS,
+    predictions=PREDICTIONS,
+    core=True,
+)
