@@ -112,13 +112,28 @@ def code(source, grade_id=None):
         ([code(MINE), code("%%exercise triple\n")], "Cell 1 was judged"),
         ([code(edited("* 3", "* 4")), code(MINE)], "Cell 2 was judged"),
         ([code(STARTER), code(BODY)], "Cell 2 was judged"),
-        ([code(MINE), code("def triple(x): return x")], "Cell 1 was judged"),
+        ([code(MINE), code("def triple(x): return x")], "Cell 1 was judged: it is more plainly marked"),
+        ([code(MINE), code(STARTER + "#as it was")], "Cell 1 was judged: it was changed"),
+        ([code(MINE), code(STARTER.replace("as np", "as np  # it's old"))], "Cell 1 was judged"),
+        ([code(MINE), code(STARTER.replace("* 2;", "* 2;  //the bug"))], "Cell 1 was judged"),
+        ([code(STARTER.replace("// 32", "// 31")), code(MINE)], "Cell 2 was judged: it is further down"),
+        ([code("%%time\n" + MINE)], None),
+        ([code("!pip install cupy\n%load_ext autoreload\n" + BODY)], "No code cell has the line"),
+        ([code(MINE[1:], "triple")], "No code cell has the line"),
+        ([code(MINE.replace("%%exercise", "%% Exercise"))], "No code cell has the line"),
+        ([code(MINE.replace("exercise triple", "exercise in-place"))], "No code cell has the line"),
+        ([code(BODY, "in-place")], "No code cell has the line `%%exercise triple`"),
     ],
 )
 def test_the_answer_survives_what_was_done_to_the_cells(lesson, cells, note):
     answers = find_answers(cells, lesson)
     assert program(answers) == BODY.strip()
-    assert [note in text for text in answers.notes] == ([True] if note else [])
+    assert [note in text for text in answers.notes if "triple`" in text] == ([True] if note else [])
+
+
+def test_code_that_only_looks_like_a_comment_or_a_magic_counts(lesson):
+    mine = STARTER.replace('extern "C"', '#define SHIFT 1\n!\nextern "C"')
+    assert find_answers([code(mine), code(STARTER)], lesson).sources["triple"] == mine
 
 
 def test_scratch_work_is_no_answer(lesson):

@@ -4,7 +4,7 @@ A cell claims an exercise by its `%%exercise ID` line; failing that, by its nbgr
 function that only this exercise asks for. Of several different claims the first difference here decides:
 
 1. it defines the exercise's function,
-2. it differs from the released starter,
+2. it differs from the released starter by more than comments,
 3. it has the stronger kind of claim, in the order above,
 4. it is further down the notebook.
 
@@ -28,6 +28,16 @@ _NOTEBOOK_LINE = re.compile(
     r"""^(?:(?:check|hints|predict|starter)\(["'][\w-]+["']\)|%load_ext cuda_clinic|from cuda_clinic\.notebook .*)$""",
     re.MULTILINE,
 )
+# The lines above a program, and among them those that only IPython reads: `%%time`, `!pip`, a mistyped magic.
+_HEAD = re.compile(r"(?:[ \t]*(?:[#%!].*|get_ipython\(\).*)?\n)*")
+_IPYTHON_LINE = re.compile(r"^[ \t]*(?!%%(?:cuda|exercise)\b)(?:[%!]|get_ipython\(\)).*", re.MULTILINE)
+_STRING_OR_COMMENT = re.compile(r"""(?P<kernel>(\"{3}|'{3})(?s:.*?)(?:\2|\Z))|(["']).*?(?:\3|$)|#.*""", re.MULTILINE)
+_GROUNDS = (
+    "it defines the function",
+    "it was changed from the starter",
+    "it is more plainly marked as the answer",
+    "it is further down",
+)
 
 
 @dataclass(frozen=True)
@@ -48,10 +58,21 @@ def _defines(source: str, function: str) -> bool:
     return bool(re.search(rf"^(def\s+{function}\s*\(|{function}\s*=)", source, re.MULTILINE))
 
 
-def _essence(source: str) -> list[str]:
-    """What is left without the magic, comment lines, blank lines and trailing space."""
-    lines = (line.rstrip() for line in MAGIC_LINE.sub("", source).split("\n"))
-    return [line for line in lines if line and not line.lstrip().startswith(("# ", "// "))]
+def essence(source: str) -> tuple[str, ...]:
+    """The lines that are left without the magic, Python's and a kernel's comments, and trailing space."""
+
+    def uncommented(found: re.Match[str]) -> str:
+        if found["kernel"]:
+            return re.sub(r"//.*", "", found[0])
+        return "" if found[0].startswith("#") else found[0]
+
+    lines = _STRING_OR_COMMENT.sub(uncommented, MAGIC_LINE.sub("", source)).split("\n")
+    return tuple(filter(None, map(str.rstrip, lines)))
+
+
+def _without_notebook_lines(source: str) -> str:
+    """Each becomes a blank line, so that the others keep their numbers."""
+    return _HEAD.sub(lambda head: _IPYTHON_LINE.sub("", head[0]), _NOTEBOOK_LINE.sub("", source), count=1)
 
 
 def _named_id(magic: re.Match[str]) -> str:
@@ -63,13 +84,13 @@ def _parts(source: str) -> Iterator[tuple[re.Match[str] | None, str]]:
     """Each magic in a cell, with the program that it heads. There are several where cells were merged."""
     magics = list(MAGIC_LINE.finditer(source))
     if not magics:
-        yield None, _NOTEBOOK_LINE.sub("", source)
+        yield None, _without_notebook_lines(source)
         return
     starts = [0, *(magic.start() for magic in magics[1:])]
     for magic, start, end in zip(magics, starts, [*starts[1:], len(source)], strict=True):
         above = source[start : magic.start()]
-        line = "" if _essence(_NOTEBOOK_LINE.sub("", above)) else magic[0]  # below code, it is no longer a magic
-        yield magic, _NOTEBOOK_LINE.sub("", above + line + source[magic.end() : end])
+        line = "" if essence(_without_notebook_lines(above)) else magic[0]  # below code, it is no longer a magic
+        yield magic, _without_notebook_lines(above + line + source[magic.end() : end])
 
 
 def _claims(cells: Sequence[Cell], exercises: Sequence[Exercise]) -> Iterator[_Claim]:
@@ -81,21 +102,23 @@ def _claims(cells: Sequence[Cell], exercises: Sequence[Exercise]) -> Iterator[_C
         for magic, source in _parts(cell.source):
             scratch = magic is not None and magic[1] == "cuda"
             defined = [exercise for exercise in exercises if _defines(source, exercise.function)]
-            if magic and not scratch and _named_id(magic) in by_id:
-                yield _Claim(
-                    by_id[_named_id(magic)], source, _BY_MAGIC if cell.kind == "code" else _BY_METADATA, number
-                )
-            elif labelled and (not scratch or labelled in defined):
+            named = by_id.get(_named_id(magic)) if magic and not scratch else None
+            if named:
+                yield _Claim(named, source, _BY_MAGIC if cell.kind == "code" else _BY_METADATA, number)
+            if named in defined:
+                continue
+            # A pasted cell may name one exercise and answer another.
+            if labelled and (labelled in defined or not (named or scratch)):
                 yield _Claim(labelled, source, _BY_METADATA, number)
-            elif len(defined) == 1 and not scratch:
+            if len(defined) == 1 and labelled not in defined and not scratch:
                 yield _Claim(defined[0], source, _BY_FUNCTION, number)
 
 
-def _starters(lesson: LessonFolder, release: Path | None) -> dict[str, list[str]]:
+def _starters(lesson: LessonFolder, release: Path | None) -> dict[str, tuple[str, ...]]:
     roots = (lesson.path.parent.parent / "release", lesson.path.parent.parent / "notebooks", bundled("notebooks"))
     places = [*([release] if release else []), *(root / lesson.name / lesson.notebook.name for root in roots)]
     cells = next((read_notebook(place) for place in places if place.is_file()), [])
-    return {claim.exercise.id: _essence(claim.source) for claim in _claims(cells, lesson.exercises)}
+    return {claim.exercise.id: essence(claim.source) for claim in _claims(cells, lesson.exercises)}
 
 
 def find_answers(cells: Sequence[Cell], lesson: LessonFolder, release: Path | None = None) -> Answers:
@@ -107,12 +130,11 @@ def find_answers(cells: Sequence[Cell], lesson: LessonFolder, release: Path | No
         if not rivals:
             continue
         chosen = rivals[-1]
-        if len({tuple(_essence(claim.source)) for claim in rivals}) > 1:
-            chosen = _choose(rivals, _starters(lesson, release).get(exercise.id))
+        if len({essence(claim.source) for claim in rivals}) > 1:
+            chosen, ground = _choose(rivals, _starters(lesson, release).get(exercise.id))
             numbers = ", ".join(str(claim.cell) for claim in rivals)
             answers.notes.append(
-                f"Cells {numbers} hold different answers to `{exercise.id}`. Cell {chosen.cell} was judged: "
-                "the rule is the last answer that was changed from the starter."
+                f"Cells {numbers} hold different answers to `{exercise.id}`. Cell {chosen.cell} was judged: {ground}."
             )
         if chosen.strength != _BY_MAGIC and all(claim.strength != _BY_MAGIC for claim in rivals):
             answers.notes.append(
@@ -124,11 +146,19 @@ def find_answers(cells: Sequence[Cell], lesson: LessonFolder, release: Path | No
     return answers
 
 
-def _choose(rivals: Sequence[_Claim], starter: list[str] | None) -> _Claim:
-    def rank(claim: _Claim) -> tuple[bool, bool, int]:
-        return _defines(claim.source, claim.exercise.function), _essence(claim.source) != starter, claim.strength
+def _choose(rivals: Sequence[_Claim], starter: tuple[str, ...] | None) -> tuple[_Claim, str]:
+    """The claim that counts, and what puts it ahead of the best different one."""
+    places = {id(claim): place for place, claim in enumerate(rivals)}
 
-    return max(reversed(rivals), key=rank)
+    def rank(claim: _Claim) -> tuple[bool, bool, int, int]:
+        defines, changed = _defines(claim.source, claim.exercise.function), essence(claim.source) != starter
+        return defines, changed, claim.strength, places[id(claim)]
+
+    chosen = max(rivals, key=rank)
+    judged = essence(chosen.source)
+    second = max((claim for claim in rivals if essence(claim.source) != judged), key=rank)
+    grounds = zip(_GROUNDS, rank(chosen), rank(second), strict=True)
+    return chosen, next(ground for ground, ours, theirs in grounds if ours != theirs)
 
 
 def lesson_of(notebook: Path, cells: Sequence[Cell]) -> LessonFolder:
