@@ -60,7 +60,7 @@ def test_start_inside_a_work_folder_makes_no_second_one(path, monkeypatch):
         (("progress", "--work", "nowhere"), "not a work folder"),
         (("hint", "overwrite-cop"), "Did you mean `overwrite-copy`"),
         (("hint", EXERCISE, "--number", "9"), "from 1 to 3"),
-        (("reset", "nothing"), "no exercise `nothing`"),
+        (("reset", "nothing"), "no exercise `nothing`.*your instructor wrote"),
     ],
 )
 def test_bad_usage_names_a_remedy(arguments, remedy):

@@ -18,5 +18,11 @@ def find_exercise(lessons: list[LessonFolder], exercise_id: str) -> tuple[Lesson
 
 def starter_of(exercise_id: str) -> tuple[LessonFolder, str]:
     """The released lesson that has the exercise, and the text of its answer cell there."""
-    lesson, _ = find_exercise(load_lessons(bundled("notebooks")), exercise_id)
+    try:
+        lesson, _ = find_exercise(load_lessons(bundled("notebooks")), exercise_id)
+    except ClinicError as error:
+        raise ClinicError(
+            f"{error} Only the bundled lessons' starters are kept: for a lesson that your instructor wrote, "
+            "copy the starter from a fresh download of its notebook."
+        ) from None
     return lesson, find_answers(read_notebook(lesson.notebook), lesson).sources[exercise_id]
