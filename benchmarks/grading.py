@@ -34,10 +34,11 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 import cuda_clinic
 from cuda_clinic.authoring.answers import KnownAnswers
+from cuda_clinic.authoring.catalog import CONFIG_FILE
 from cuda_clinic.authoring.source import Source
 from cuda_clinic.classroom import pools
 from cuda_clinic.classroom.collect import collect
-from cuda_clinic.classroom.course import CONFIG_FILE, Course
+from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.grading import Options, grade
 from cuda_clinic.classroom.handout import is_written, tags_of
 from cuda_clinic.classroom.jobs import Job, Judged, run_job

@@ -15,7 +15,7 @@ from cuda_clinic.classroom.report import write_report
 from cuda_clinic.cli.exchange import app
 from cuda_clinic.errors import ClinicError
 from tests.classroom.downloads import DUE, download, folder, mark, plant, set_due, table
-from tests.classroom.planted import FILE, NAME, WRITTEN
+from tests.classroom.planted import FILE, NAME, WRITTEN, hand_in
 
 CANVAS = (
     'Student,ID,SIS Login ID,Section,"Quiz, part 1 (7)",20-planted (8),Current Score\r\n'
@@ -130,6 +130,8 @@ def test_work_in_doubt_stays_blank_until_a_person_settles_it(course):
     rows = plain(course)
     assert {student: row["score"] for student, row in rows.items() if not row["note"]} == {"zero": "0"}
     assert [student for student, row in rows.items() if row["score"]] == ["zero"]
+    automatic = {student: row["automatic_score"] for student, row in rows.items() if row["automatic_score"]}
+    assert (automatic, rows["zero"]["automatic_max"]) == ({"zero": "0", "flagged": "5", "unmarked": "5"}, "5")
     assert {student for student, score in scores(course, automatic_only=True).items() if score} == {"zero", "unmarked"}
 
     mark(course, "unchecked", "check-triple", 2)
@@ -147,6 +149,7 @@ def test_work_in_doubt_stays_blank_until_a_person_settles_it(course):
 def test_a_mark_for_an_earlier_answer_is_not_exported(course):
     plant(course, "al", written="First.")
     mark(course, "al", WRITTEN, 1)
+    hand_in(course, "al", FILE, b"resubmitted")
     plant(course, "al", written="Second.")
     assert (scores(course), scores(course, automatic_only=True)) == ({"al": ""}, {"al": "5"})
 
@@ -170,6 +173,19 @@ def test_the_late_penalty_follows_later_marks_and_extensions(course):
     with course.gradebook() as gradebook:
         gradebook.grant_extension(NAME, "al", days=1)
     assert scores(course) == {"al": "6"}
+
+
+def test_a_late_mark_from_before_the_due_date_was_set_is_not_passed_over(course):
+    source = download(course, {"poeal_LATE_1_9_w.ipynb": "a"})
+    collect(course, NAME, source)
+    plant(course, "poeal-1")
+    assert scores(course) == {"poeal-1": "5"}
+    set_due(course)
+    row = plain(course)["poeal-1"]
+    assert (row["score"], "Collect the zip again" in row["note"]) == ("", True)
+    collect(course, NAME, source)
+    plant(course, "poeal-1", timestamp=DUE + timedelta(seconds=1))
+    assert scores(course) == {"poeal-1": "5"}
 
 
 def test_the_report(course):
@@ -206,8 +222,13 @@ def test_the_commands(course):
     plant(course, "poeal-1")
     original = table(course, CANVAS.format("", "")).table.path
     assert "left blank: poeal-2. It is not graded" in clinic("export", NAME, "--into", original).stderr
-    with pytest.raises(ClinicError, match="not an earlier export"):
-        clinic("export", NAME, "--output", original)
+    roster = course.root / "roster.csv"
+    roster.write_text("student_id,name\nal,Al\n")
+    for precious in (original, roster):
+        with pytest.raises(ClinicError, match="not an earlier export"):
+            clinic("export", NAME, "--output", precious)
+    for _ in range(2):
+        assert "'automatic_score'" in clinic("export", NAME, "--output", course.root / "plain.csv").stdout
     assert original.read_bytes().decode() == CANVAS.format("", "")
     assert original.with_name("table-filled.csv").read_bytes().decode() == CANVAS.format(5, "")
     assert json.loads(clinic("report", NAME, "--json").stdout)["output"] == str(course.root / f"{NAME}-report.html")

@@ -15,8 +15,9 @@ import nbformat
 import psutil
 import pytest
 
+from cuda_clinic.authoring.catalog import CONFIG_FILE
 from cuda_clinic.classroom import jobs, pools
-from cuda_clinic.classroom.course import CONFIG_FILE, Course
+from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.gradebook import Ledger, refresh_late_penalties
 from cuda_clinic.classroom.grading import Options, grade
 from cuda_clinic.classroom.recorder import Recorder
@@ -131,6 +132,23 @@ def test_a_resubmission_shows_its_changes_and_keeps_manual_marks(graded, replay)
     assert not graded.folder("feedback", NAME, "starter").exists()
 
 
+def test_a_regrade_of_the_same_files_leaves_what_a_person_settled(graded, replay):
+    Work(graded, RIGHT | {"double": RIGHT["double"] + "\npass"}).submit("right", "copy.ipynb")
+    assert regrade(graded, "right").unmarked == (WRITTEN,)
+    mark(graded, "right", WRITTEN, 1)
+    with graded.gradebook() as gradebook:
+        notebook = gradebook.find_submission_notebook(NAME, NAME, "right")
+        assert notebook.flagged
+        notebook.flagged = False
+        gradebook.db.commit()
+    release = graded.folder("release", NAME) / FILE
+    release.write_text(release.read_text().replace("need a guard", "need its guard"))
+    row = regrade(graded, "right", force=True)
+    assert (row.changes, row.unmarked) == ((), ())
+    with graded.gradebook() as gradebook:
+        assert not gradebook.find_submission_notebook(NAME, NAME, "right").flagged
+
+
 def test_a_submission_that_became_unreadable_loses_its_score(graded):
     hand_in(graded, "right", FILE, b"{")
     row = regrade(graded, "right")
@@ -160,7 +178,7 @@ def test_a_changed_lesson_regrades(graded):
 def test_points_that_differ_from_the_gradebooks_are_refused(graded):
     path = graded.folder("source", NAME) / "exercises.py"
     path.write_text(path.read_text().replace("points=factor", "points=9"))
-    with pytest.raises(ClinicError, match=r"9 points.*generate_assignment"):
+    with pytest.raises(ClinicError, match=r"9 points.*clinic build"):
         regrade(graded, "right")
     assert auto_scores(graded, "right") == (2, 3)
 
@@ -267,7 +285,7 @@ def test_jobs_take_the_gpus_in_turn(graded, replay, monkeypatch):
     used, make_runner = [], jobs.Runner
     monkeypatch.setattr(pools.LocalPool, "prepare", lambda *arguments: "gpu")
     monkeypatch.setattr(jobs, "gpus", lambda: (Gpu(0, "first", 90), Gpu(1, "second", 90)))
-    monkeypatch.setattr(jobs, "Runner", lambda sandbox, gpu: used.append(gpu) or make_runner())
+    monkeypatch.setattr(jobs, "Runner", lambda *settings, gpu: used.append(gpu) or make_runner())
     grade(graded, NAME, Options(on="gpu", students=["right", "starter"], jobs=1))
     assert used == [0, 1]
 

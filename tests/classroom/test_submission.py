@@ -128,3 +128,31 @@ def test_written_answer(course, text, change, expected):
 def test_a_scripts_written_answer_is_never_taken_for_blank(course):
     Work(course, RIGHT | {WRITTEN: "Mine."}).export("ada", PythonExporter(), ".py")
     assert "Mine." in read(course).written.get(WRITTEN, "Mine.")
+
+
+def test_a_comment_does_not_make_the_handout_a_worked_copy(course):
+    handout = Work(course, {})
+    handout.cell("double")["source"].append("\n# Ada")
+    handout.submit("ada")
+    Work(course, {"double": RIGHT["double"]}).submit("ada", "copy.ipynb")
+    submission = read(course)
+    assert (submission.file, submission.flags) == ("copy.ipynb", ())
+
+
+def test_a_damaged_notebook_beside_the_graded_one_is_flagged_and_another_lessons_is_not(course):
+    Work(course).submit("ada")
+    hand_in(course, "ada", "other.ipynb", b'{"cells": []}')
+    hand_in(course, "ada", "final.ipynb", b'{"cells": [')
+    assert ["final.ipynb is damaged" in flag for flag in read(course).flags] == [True]
+
+
+@pytest.mark.parametrize("name", ["essay.pdf", "copy.ipynb"])
+def test_a_written_answer_that_may_be_in_another_file_is_not_taken_for_blank(course, name):
+    Work(course).submit("ada")
+    if name == "essay.pdf":
+        hand_in(course, "ada", name, b"%PDF-1.7")
+    else:
+        Work(course, RIGHT | {WRITTEN: "Mine."}).submit("ada", name)
+    submission = read(course)
+    assert (submission.file, submission.written) == (FILE, {})
+    assert name in submission.notes[0]

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+from cuda_clinic.authoring.catalog import CONFIG_FILE
 from cuda_clinic.classroom import jobs, setup
-from cuda_clinic.classroom.course import CONFIG_FILE, Course
+from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.results import Results
 from cuda_clinic.cli import main
 from cuda_clinic.exercises import bundled
@@ -61,7 +62,20 @@ def test_init_leaves_an_existing_course_alone(clinic, course):
 
 def test_init_refuses_a_path_that_nbgrader_would_take_for_a_pattern(clinic, tmp_path):
     status, _, err = clinic("init", tmp_path / "course [2026]")
-    assert (status, "no [, * or ?" in err) == (2, True)
+    assert (status, "no `[` in its path" in err) == (2, True)
+
+
+@pytest.mark.parametrize(("name", "culprit"), [("why?", "?"), ("my%20course", "%20")])
+def test_a_path_that_would_lose_the_gradebook_is_refused(clinic, course, tmp_path, name, culprit):
+    outcomes = [clinic("init", tmp_path / name)]
+    course.root.rename(tmp_path / name)
+    outcomes += [clinic(command, NAME, "--course", tmp_path / name) for command in ("export", "build")]
+    assert [(status, f"no `{culprit}` in its path" in err) for status, _, err in outcomes] == [(2, True)] * 3
+
+
+def test_an_assignment_goes_by_its_number_or_its_folder_too(clinic, course):
+    for name in ("20", f"source/{NAME}/"):
+        assert json.loads(clinic("export", name, "--json")[1])["output"] == str(course.root / f"{NAME}-grades.csv")
 
 
 def test_a_failed_init_leaves_only_what_was_there(clinic, tmp_path, monkeypatch):
@@ -81,7 +95,7 @@ def test_a_failed_init_leaves_only_what_was_there(clinic, tmp_path, monkeypatch)
         ([NAME, "--on", "emulator"], "--no-sandbox"),
         ([NAME, "--student", "eve"], "is from eve"),
         ([NAME, "--course", ".."], "clinic init"),
-        (["../20"], f"It has: {NAME}"),
+        (["../21"], f"It has: {NAME}"),
     ],
 )
 def test_grade_refuses_with_the_remedy(clinic, course, monkeypatch, arguments, message):
@@ -99,7 +113,7 @@ def test_grade_refuses_with_the_remedy(clinic, course, monkeypatch, arguments, m
         ("gradebook.db", "not a database" * 100, "cannot be used"),
         (CONFIG_FILE, "c.CourseDirectory.root = undefined", "NameError"),
         (CONFIG_FILE, "c.AssignLatePenalties.plugin_class = 'absent.Plugin'", "late plugin"),
-        (f"release/{NAME}/{FILE}", None, "generate_assignment"),
+        (f"release/{NAME}/{FILE}", None, "clinic build"),
         (f"source/{NAME}/exercises.py", "1 / 0", "ZeroDivisionError"),
     ],
 )
@@ -124,6 +138,7 @@ def test_grade_reports_as_json_and_as_text(clinic, course):
     assert status == 0
     assert "bo: no score\n  flag:  [2Jmine.ipynb is damaged" in out
     assert f"{NAME}, on the emulator: 2 already up to date." in out
+    assert "await a mark in the formgrader: 1. " in out
 
 
 def test_grade_refuses_a_bad_time_limit_before_it_starts(clinic, course, monkeypatch):
@@ -134,7 +149,7 @@ def test_grade_refuses_a_bad_time_limit_before_it_starts(clinic, course, monkeyp
 
 
 def test_a_machine_fault_is_exit_status_2(clinic, course, monkeypatch):
-    def no_room(**options):
+    def no_room(*settings, **options):
         raise OSError("Too many open files")
 
     monkeypatch.setattr(jobs, "Runner", no_room)

@@ -1,5 +1,6 @@
 """Where lessons live: in an nbgrader course, or in a checkout of this project."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,17 @@ from cuda_clinic.authoring.preprocessor import configure
 from cuda_clinic.errors import ClinicError
 
 CONFIG_FILE = "nbgrader_config.py"
+
+
+def is_called(lesson: str, name: str) -> bool:
+    """Whether `name` is the lesson's name, its number, or a path to its folder."""
+    return Path(name).name in (lesson, lesson.partition("-")[0])
+
+
+def refuse_awkward_path(root: Path, also: str = "") -> None:
+    """nbgrader puts a course's path, unescaped, into the gradebook's URL. `also` adds characters to refuse."""
+    if found := re.search(rf"[?{re.escape(also)}]|%[0-9A-Fa-f]{{2}}", str(root)):
+        raise ClinicError(f"nbgrader cannot work in {root}. A course needs a folder with no `{found[0]}` in its path.")
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,7 @@ class Catalog:
 
     @classmethod
     def _of_course(cls, root: Path) -> "Catalog":
+        refuse_awkward_path(root)
         try:
             own = PyFileConfigLoader(CONFIG_FILE, path=str(root)).load_config()
         except Exception as error:  # the file is the instructor's own Python
@@ -66,7 +79,7 @@ class Catalog:
 
     def _named(self, name: str) -> Path:
         lessons = self.lessons()
-        found = [path for path in lessons if Path(name).name in (path.name, path.name.partition("-")[0])]
+        found = [path for path in lessons if is_called(path.name, name)]
         if len(found) == 1:
             return found[0]
         known = ", ".join(path.name for path in found or lessons)

@@ -17,10 +17,10 @@ from sqlalchemy.exc import DatabaseError
 from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
+from cuda_clinic.authoring.catalog import CONFIG_FILE, is_called, refuse_awkward_path
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.files import write_atomically
 
-CONFIG_FILE = "nbgrader_config.py"
 Step = Literal["source", "release", "submitted", "autograded", "feedback"]
 
 
@@ -34,6 +34,7 @@ class Course:
                 f"{self.root} is not a course: it has no {CONFIG_FILE}. "
                 "Name the course's folder with --course, or make one with `clinic init`."
             )
+        refuse_awkward_path(self.root)
         self.config = _read_config(self.root) if config is None else config
         self.directory = CourseDirectory(config=self.config, root=str(self.root))
         self.state = self.root / ".clinic"  # what nbgrader has no place for: the seed, the lock and the results
@@ -50,6 +51,11 @@ class Course:
     def assignments(self) -> list[str]:
         """The assignments that are lessons of ours."""
         return [name for name in self.sources() if (self.folder("source", name) / "exercises.py").is_file()]
+
+    def named(self, name: str) -> str:
+        """The assignment that a person means by `name`. One that fits none, or several, is left for `require`."""
+        found = [known for known in self.assignments() if is_called(known, name)]
+        return found[0] if len(found) == 1 else name
 
     def require(self, assignment: str) -> None:
         """Refuse a name that is not one of `assignments`."""

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -19,7 +20,7 @@ from cuda_clinic.errors import ClinicError
 
 PLAIN_HEADER = (
     *("assignment", "student_id", "last_name", "first_name", "email"),
-    *("score", "max_score", "raw_score", "late_penalty", "late", "note"),
+    *("score", "max_score", "automatic_score", "automatic_max", "raw_score", "late_penalty", "late", "note"),
 )
 NO_ROW = "The grade file has no row for this student. Collect again with it as --roster, or enter the score by hand."
 
@@ -66,7 +67,7 @@ def export(
         register = Register(gradebook, sheet.intake)
     done = Export(assignment, str(output), sheet.max_points)
     if into is None:
-        content = _plain(done, list(scores.values()))
+        content = _plain(done, list(scores.values()), sheet.automatic_max)
     else:
         target = find_grade_column(into, (assignment, sheet.lesson.declared.title), column, sheet.max_points)
         _Filler(done, into, target, scale_factor(target, sheet.max_points, scale)).fill(scores, register, sheet.intake)
@@ -78,16 +79,21 @@ def export(
     return done
 
 
-def _plain(done: Export, scores: list[Score]) -> bytes:
+def is_plain_export(path: Path) -> bool:
+    """Whether the file is one that we wrote, and so may be written over."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return [squash(title) for title in re.split("[,;\t]", file.read(100))[:2]] == ["assignment", "studentid"]
+
+
+def _plain(done: Export, scores: list[Score], automatic_max: float) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(PLAIN_HEADER)
     for score in scores:
         who = (done.assignment, score.student, score.last_name, score.first_name, score.email)
         penalty = None if score.raw is None else score.late_penalty
-        numbers = [
-            "" if value is None else spell(value) for value in (score.points, done.max_points, score.raw, penalty)
-        ]
+        values = (score.points, done.max_points, score.automatic, automatic_max, score.raw, penalty)
+        numbers = ["" if value is None else spell(value) for value in values]
         writer.writerow([*map(as_text, who), *numbers, "yes" if score.late else "", as_text(score.reason)])
         done.students.append(Line(score.student, score.points, score.reason))
     return text.getvalue().encode("utf-8-sig", errors="replace")  # without the mark, Excel misreads names

@@ -58,6 +58,11 @@ class Ledger:
         rows = self._find(student)
         return {name: grade.auto_score for name, grade in self._grades(rows[1]).items()} if rows else {}
 
+    def unmarked(self, student: str) -> list[str]:
+        """The cells that await a person."""
+        rows = self._find(student)
+        return sorted(name for name, grade in self._grades(rows[1]).items() if grade.needs_manual_grade) if rows else []
+
     def blank(self, students: Iterable[str]) -> None:
         """Take automatic scores back, so that none is stale while its successor is awaited."""
         for student in students:

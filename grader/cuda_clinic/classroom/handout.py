@@ -32,7 +32,7 @@ def check_id(exercise: str) -> str:
 
 
 def regenerate_advice(assignment: str) -> str:
-    return f"Run `nbgrader generate_assignment {assignment} --force` in the course's folder."
+    return f"Run `clinic build {assignment}` in the course's folder."
 
 
 @dataclass(frozen=True)

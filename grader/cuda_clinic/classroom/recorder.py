@@ -31,6 +31,7 @@ class Row:
     points: float | None
     previous_points: float | None = None
     late_penalty: float = 0
+    unmarked: tuple[str, ...] = ()  # the written answers that await a mark
     changes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
@@ -73,7 +74,7 @@ class Recorder:
         changes = (f"late penalty: {before:g} -> {penalty:g}",) if before != penalty else ()
         if changes:
             self._remove("feedback", result.student)
-        return _row(result, "kept", result, penalty, changes)
+        return self._row(result, "kept", result, penalty, changes)
 
     def withdraw(self, student: str) -> Row:
         """Call it after `take_back`."""
@@ -111,7 +112,29 @@ class Recorder:
         self.results.write(result)
         changes = _changes(previous, result) if previous else []
         changes += [f"{name}: the manual mark is kept, but the answer changed, so look again" for name in outdated]
-        return _row(result, "regraded" if previous else "graded", previous, penalty, changes)
+        return self._row(result, "regraded" if previous else "graded", previous, penalty, changes)
+
+    def _row(
+        self,
+        result: Result,
+        action: Literal["graded", "regraded", "kept"],
+        previous: Result | None,
+        penalty: float,
+        changes: Sequence[str],
+    ) -> Row:
+        checks = {check_id(exercise.id) for exercise in self.lesson.exercises}
+        return Row(
+            student=result.student,
+            action=action,
+            points=result.points,
+            previous_points=previous.points if previous else None,
+            late_penalty=penalty,
+            unmarked=tuple(name for name in self.ledger.unmarked(result.student) if name not in checks),
+            changes=tuple(changes),
+            notes=result.notes,
+            flags=result.flags,
+            machine_fault=any(verdict.machine_fault for verdict in result.verdicts),
+        )
 
     def _write_notebook(self, result: Result, submission: Submission, judged: list[Judged]) -> None:
         folder = self.course.folder("autograded", self.lesson.name, result.student)
@@ -127,8 +150,11 @@ class Recorder:
         scores |= {name: 0 for name, text in submission.written.items() if not text}
         old, new = previous.answer_digests if previous else {}, result.answer_digests
         changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
-        changed |= {check_id(name) for name in changed}
         flagged = bool(result.flags) if result.flags or (previous and previous.flags) else None
+        if previous and previous.digest == result.digest:  # the same files, which a person may have dealt with
+            changed &= submission.answers.keys()  # prose reads differently once a question is reworded
+            flagged = None if previous.flags == result.flags else flagged
+        changed |= {check_id(name) for name in changed}
         return self.ledger.save(result.student, submission.timestamp, scores, changed, flagged)
 
     def _remove(self, step: Literal["autograded", "feedback"], student: str) -> None:
@@ -144,23 +170,3 @@ def _changes(previous: Result, result: Result) -> list[str]:
     old, new = statuses(previous), statuses(result)
     pairs = {name: (old.get(name, "no score"), new.get(name, "no score")) for name in new | old}
     return [f"{name}: {before} -> {after}" for name, (before, after) in pairs.items() if before != after]
-
-
-def _row(
-    result: Result,
-    action: Literal["graded", "regraded", "kept"],
-    previous: Result | None,
-    penalty: float,
-    changes: Sequence[str],
-) -> Row:
-    return Row(
-        student=result.student,
-        action=action,
-        points=result.points,
-        previous_points=previous.points if previous else None,
-        late_penalty=penalty,
-        changes=tuple(changes),
-        notes=result.notes,
-        flags=result.flags,
-        machine_fault=any(verdict.machine_fault for verdict in result.verdicts),
-    )

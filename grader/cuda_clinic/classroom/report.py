@@ -51,7 +51,6 @@ class Fault:
 class StudentLine:
     score: Score
     statuses: dict[str, str]  # by exercise
-    automatic: float | None
     notes: tuple[str, ...]
 
 
@@ -59,6 +58,7 @@ class StudentLine:
 class Report:
     lesson: LessonFolder
     max_points: float
+    automatic_maximum: float
     problems: list[Problem]
     students: list[StudentLine] = field(default_factory=list)
     tallies: dict[str, Counter[str]] = field(default_factory=dict)  # of statuses, by exercise
@@ -67,10 +67,10 @@ class Report:
 
     def add(self, score: Score, result: Result | None) -> None:
         if result is None:
-            self.students.append(StudentLine(score, {}, None, ()))
+            self.students.append(StudentLine(score, {}, ()))
             return
         statuses: dict[str, str] = {verdict.exercise: verdict.status for verdict in result.verdicts}
-        self.students.append(StudentLine(score, statuses, result.points, result.notes))
+        self.students.append(StudentLine(score, statuses, result.notes))
         place = "the GPU" if result.backend == "gpu" else "the emulator"
         self.graded_on[place if result.sandboxed else f"{place}, without a sandbox"] += 1
         for verdict in result.verdicts:
@@ -103,11 +103,7 @@ class Report:
 
     @property
     def automatic_scores(self) -> list[float]:
-        return [line.automatic for line in self.students if line.automatic is not None]
-
-    @property
-    def automatic_maximum(self) -> float:
-        return sum(exercise.points for exercise in self.lesson.exercises)
+        return [line.score.automatic for line in self.students if line.score.automatic is not None]
 
     @property
     def histogram(self) -> list[tuple[str, int]]:
@@ -155,7 +151,7 @@ def write_report(course: Course, assignment: str, output: Path) -> Report:
     course.require(assignment)
     with course.lock(), course.gradebook() as gradebook:
         sheet = Scoresheet(course, gradebook, assignment)
-        report = Report(sheet.lesson, sheet.max_points, sheet.intake.problems)
+        report = Report(sheet.lesson, sheet.max_points, sheet.automatic_max, sheet.intake.problems)
         for score, result in sheet:
             report.add(score, result)
     pages = jinja2.Environment(

@@ -15,6 +15,7 @@ from cuda_clinic.exercises import load_lesson
 
 NO_SUBMISSION = "There is no submission."
 UNMARKED = "Written answers await a mark in the formgrader. `--automatic-only` exports the exercises alone."
+UNTIMED = "Canvas marked it late before the assignment had a due date here. Collect the zip again, then grade."
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Score:
     raw: float | None = None  # before the late penalty; None while `reason` stands
     late_penalty: float = 0
     reason: str = ""
+    automatic: float | None = None  # the judge's points for the exercises, whatever marks and penalties make of them
 
     @property
     def name(self) -> str:
@@ -45,6 +47,7 @@ class _Marks:
     flagged: bool
     late: bool
     late_penalty: float
+    timed: bool
 
     def by_hand(self, names: list[str]) -> bool:
         return all(self.grades[name].manual_score is not None for name in names)
@@ -68,6 +71,7 @@ class Scoresheet:
         self._automatic = [name for name in self._cells.values() if name in checks]
         self._counted = self._automatic if automatic_only else list(self._cells.values())
         self.max_points = sum(self._ledger.max_scores[name] for name in self._counted)
+        self.automatic_max = sum(exercise.points for exercise in self.lesson.exercises)
 
     def __iter__(self) -> Iterator[tuple[Score, Result | None]]:
         """Every student of the course, with their result if it is up to date."""
@@ -81,11 +85,12 @@ class Scoresheet:
             marks = self._marks(student) if result else None
             raw, penalty = None, 0.0
             if result:
-                reason = self._objection(result, marks, filed.doubt)
+                reason = self._objection(result, marks, filed)
             if marks and not reason:
                 raw, penalty = self._total(marks)
             late = filed.late or bool(marks and marks.late)
-            yield Score(student, first_name, last_name, email, late, raw, penalty, reason), result
+            automatic = result.points if result else None
+            yield Score(student, first_name, last_name, email, late, raw, penalty, reason, automatic), result
 
     def _result(self, student: str) -> tuple[Result | None, str]:
         result = self._results.read(student)
@@ -111,16 +116,19 @@ class Scoresheet:
         grades = {self._cells[row.cell_id]: row for row in rows}
         flagged, late = bool(notebook.flagged), self._has_due_date and submission.total_seconds_late > 0
         penalty = self._ledger.refresh_penalty(student)[1] if late or notebook.late_submission_penalty else 0
-        return _Marks(grades, flagged, late, penalty) if len(grades) == len(self._cells) else None
+        timed = submission.timestamp is not None
+        return _Marks(grades, flagged, late, penalty, timed) if len(grades) == len(self._cells) else None
 
-    def _objection(self, result: Result, marks: _Marks | None, doubt: str) -> str:
+    def _objection(self, result: Result, marks: _Marks | None, filed: Filed) -> str:
         """Why the gradebook's total is not to be given out yet; empty when it is."""
         if marks is None or not _agree(result, marks):
             return "The gradebook does not hold what grading found. Run `clinic grade`."
+        if filed.late and self._has_due_date and not (filed.stamp or marks.timed):
+            return UNTIMED
         unchecked = [check_id(verdict.exercise) for verdict in result.verdicts if verdict.points is None]
         if not marks.by_hand(self._automatic):
-            if doubt:
-                return doubt
+            if filed.doubt:
+                return filed.doubt
             if not result.verdicts or not marks.by_hand(unchecked):
                 worth_a_retry = any(verdict.machine_fault for verdict in result.verdicts)
                 return " ".join([*result.flags, "Grade it again." if worth_a_retry else "Mark it in the formgrader."])

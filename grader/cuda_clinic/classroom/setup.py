@@ -1,6 +1,5 @@
 """Make an nbgrader course out of lessons."""
 
-import glob
 import logging
 import shutil
 import tempfile
@@ -17,8 +16,9 @@ from sqlalchemy import create_engine, text
 from traitlets.config import Config
 
 from cuda_clinic.authoring import preprocessor
+from cuda_clinic.authoring.catalog import CONFIG_FILE, refuse_awkward_path
 from cuda_clinic.classroom import autograde
-from cuda_clinic.classroom.course import CONFIG_FILE, Course
+from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.feedback import GetKnownGrades, RefreshLatePenalty
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import bundled
@@ -39,8 +39,7 @@ def create_course(root: Path, lessons: Sequence[Path] | None = None) -> Course:
     """Release the lessons, by default the bundled ones, in a new course. A failure leaves none of it behind."""
     if taken := [name for name in ENTRIES if (root / name).exists() or (root / name).is_symlink()]:
         raise ClinicError(f"{root} already has {', '.join(taken)}, so nothing was changed. Choose another folder.")
-    if glob.has_magic(str(root.resolve())):
-        raise ClinicError(f"nbgrader cannot work in {root.resolve()}. Choose a folder with no [, * or ? in its path.")
+    refuse_awkward_path(root.resolve(), also="[*")  # nbgrader's own commands take these for a pattern
     if lessons is None:
         lessons = sorted(path.parent for path in bundled("solutions").glob("*/exercises.py"))
     try:

@@ -11,8 +11,10 @@ from cuda_clinic.classroom.results import submission_digest, submitted_files
 from cuda_clinic.classroom.written import find_written
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, find_answers, read_notebook
+from cuda_clinic.exercises.answers import essence
 
 RECEIPTS = ("timestamp.txt", "submission_secret.txt")  # nbgrader's, not the student's
+FILES_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +49,7 @@ def read_submission(folder: Path, lesson: LessonFolder, handout: Handout) -> Sub
 
 def _read_best_file(folder: Path, lesson: LessonFolder, handout: Handout) -> Submission:
     """Prefer a file that was worked on, then the released name, then the most answers, then a notebook."""
-    readable, problems = [], []
+    readable, problems = [], {}
     for path in submitted_files(folder):
         if path.name in RECEIPTS or path.name in handout.companions or path.name.startswith(("._", ".DS_Store")):
             continue
@@ -55,7 +57,7 @@ def _read_best_file(folder: Path, lesson: LessonFolder, handout: Handout) -> Sub
         try:
             readable.append(_read_file(path, name, lesson, handout))
         except ClinicError as error:
-            problems.append((name, str(error).replace(str(path), name)))
+            problems[name] = str(error).replace(str(path), name)
 
     def merit(candidate: Submission) -> tuple[bool, bool, int, bool]:
         work = _work(candidate, handout)
@@ -64,15 +66,41 @@ def _read_best_file(folder: Path, lesson: LessonFolder, handout: Handout) -> Sub
     best = max(readable, key=merit, default=None)
     # An untouched copy of the handout must not turn the unreadable file beside it into a zero.
     if best is None or (problems and not _work(best, handout)):
-        return Submission(flags=tuple(problem for _, problem in problems) or ("The submission holds no notebook.",))
+        return Submission(flags=tuple(problems.values()) or ("The submission holds no notebook.",))
     notes = [f"Graded {best.file}, in place of {handout.file}."] if best.file != handout.file else []
     flags = [
         f"{other.file} holds other answers than {best.file}, which was graded."
         for other in readable
         if not _work(other, handout).items() <= _work(best, handout).items()
     ]
-    flags += [f"{best.file} was graded, but: {problem}" for name, problem in problems if name == handout.file]
-    return replace(best, notes=(*notes, *best.notes), flags=tuple(flags))
+    lost = [name for name in problems if name == handout.file or _is_damaged_notebook(folder / name)]
+    flags += [f"{best.file} was graded, but: {problems[name]}" for name in lost]
+    best = replace(best, notes=(*notes, *best.notes), flags=tuple(flags))
+    return _doubt_blanks(best, [*problems, *(other.file for other in readable if _has_more_prose(other, best))])
+
+
+def _is_damaged_notebook(path: Path) -> bool:
+    """It may be the later copy. Another lesson's notebook, which can be read, is no such loss."""
+    if path.suffix.lower() != ".ipynb":
+        return False
+    try:
+        read_notebook(path)
+    except ClinicError:
+        return True
+    return False
+
+
+def _has_more_prose(other: Submission, best: Submission) -> bool:
+    return any(text and not best.written.get(name) for name, text in other.written.items())
+
+
+def _doubt_blanks(best: Submission, elsewhere: list[str]) -> Submission:
+    """A question is not certainly unanswered while another file, such as a PDF, may hold its answer."""
+    answered = {name: text for name, text in best.written.items() if text}
+    if not elsewhere or answered == best.written:
+        return best
+    note = f"A written answer is blank in {best.file}. Look for it in {', '.join(elsewhere[:FILES_NAMED])}."
+    return replace(best, written=answered, notes=(*best.notes, note))
 
 
 def _read_file(path: Path, name: str, lesson: LessonFolder, handout: Handout) -> Submission:
@@ -84,8 +112,8 @@ def _read_file(path: Path, name: str, lesson: LessonFolder, handout: Handout) ->
     return Submission(file=name, answers=dict(answers.sources), written=written, notes=tuple(answers.notes))
 
 
-def _work(submission: Submission, handout: Handout) -> dict[str, list[str]]:
-    """The words of the answers that are not the starters."""
+def _work(submission: Submission, handout: Handout) -> dict[str, tuple[str, ...]]:
+    """The code of the answers that are not the starters."""
     starters = handout.tagged
-    words = {name: source.split() for name, source in submission.answers.items()}
-    return {name: answer for name, answer in words.items() if answer != text_of(starters[name]).split()}
+    code = {name: essence(source) for name, source in submission.answers.items()}
+    return {name: answer for name, answer in code.items() if answer != essence(text_of(starters[name]))}

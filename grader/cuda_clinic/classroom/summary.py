@@ -8,7 +8,8 @@ from cuda_clinic.classroom.recorder import Row
 
 def is_remarkable(row: Row) -> bool:
     """Whether the instructor should see this student's lines even in a large class."""
-    return bool(row.flags or row.changes or row.action == "withdrawn" or (row.notes and row.action != "kept"))
+    news = row.action != "kept" and (row.notes or row.late_penalty)
+    return bool(row.flags or row.changes or row.action == "withdrawn" or news)
 
 
 def student_lines(row: Row, max_points: float) -> list[str]:
@@ -41,6 +42,11 @@ def closing_lines(summary: Summary) -> list[str]:
         lines.append(f"Mean for the exercises: {sum(scores) / len(scores):.1f} of {summary.max_points:g}.")
     if flagged := sum(bool(row.flags) for row in rows):
         lines.append(f"Flagged for you to look at: {flagged}.")
+    if unmarked := sum(bool(row.unmarked) for row in rows):
+        lines.append(
+            f"Students whose written answers await a mark in the formgrader: {unmarked}. Until then `clinic export` "
+            "leaves their scores blank; `clinic export --automatic-only` gives the exercises alone."
+        )
     if summary.machine_faults:
         lines.append(f"Left without a score by the machine: {summary.machine_faults}. Mend it and grade again.")
     return lines

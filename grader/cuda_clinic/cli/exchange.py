@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Assignment = Annotated[str, typer.Argument(help="The assignment, such as 01-pointer-overwrite.")]
+Assignment = Annotated[str, typer.Argument(help="The lesson's name or number, such as 01-pointer-overwrite.")]
 CourseFolder = Annotated[Path, typer.Option("--course", metavar="DIR", help="The course's folder.")]
 Encoding = Annotated[str | None, typer.Option(help="The table's code page, such as cp1251, if it is not Unicode.")]
 
@@ -57,9 +57,10 @@ def collect(
     from cuda_clinic.classroom.course import Course
     from cuda_clinic.classroom.roster import read_roster
 
+    opened = Course(course)
     done = collect_source(
-        Course(course),
-        assignment,
+        opened,
+        opened.named(assignment),
         source,
         read_roster(roster, encoding) if roster else None,
         platform=naming.value if naming else None,
@@ -94,12 +95,14 @@ def export(
     """Write the scores into your platform's grade file, or as a plain CSV."""
     from cuda_clinic.classroom.course import Course
     from cuda_clinic.classroom.export import export as export_scores
+    from cuda_clinic.classroom.export import is_plain_export
     from cuda_clinic.classroom.roster import read_roster
 
     opened, sheet = Course(course), read_roster(into, encoding) if into else None
+    assignment = opened.named(assignment)
     if output is None:
         output = into.with_stem(f"{into.stem}-filled") if into else opened.root / f"{assignment}-grades.csv"
-    elif into is None and output.is_file() and output.stat().st_size and b"student_id" not in output.read_bytes()[:40]:
+    elif into is None and output.is_file() and output.stat().st_size and not is_plain_export(output):
         raise ClinicError(f"{output} is not an earlier export. Fill it in with --into, or choose another --output.")
     done = export_scores(opened, assignment, output, sheet, column=column, scale=scale, automatic_only=automatic_only)
     if as_json:
@@ -109,6 +112,8 @@ def export(
         _say(
             f"Wrote {output}. Scores out of {done.max_points:g} in {done.column!r}: {written} of {len(done.students)}."
         )
+        if into is None and not automatic_only and written < len(done.students):
+            _say("Column 'automatic_score' has the exercises' points, and 'note' says why a score is blank.")
     _warn([*_blanks(done), *done.warnings])
 
 
@@ -126,12 +131,16 @@ def report(
     from cuda_clinic.classroom.report import write_report
 
     opened = Course(course)
+    assignment = opened.named(assignment)
     output = output or opened.root / f"{assignment}-report.html"
     summary = write_report(opened, assignment, output).summary()
     if as_json:
         print_json({"output": str(output), **summary})
     else:
-        _say(f"Wrote {output}. Submissions: {summary['submissions']}. Held back for you: {len(summary['held'])}.")
+        _say(
+            f"Wrote {output}. Submissions: {summary['submissions']}. Held back for you: {len(summary['held'])}. "
+            f"With written answers to mark: {len(summary['unmarked'])}."
+        )
 
 
 def _print_collection(done: "Collection") -> None:

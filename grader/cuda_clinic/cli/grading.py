@@ -9,6 +9,7 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from cuda_clinic.cli.common import AsJson, On, err, out, print_json
+from cuda_clinic.cli.exchange import Assignment, CourseFolder
 
 app = typer.Typer()
 
@@ -28,8 +29,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to ma
 
 @app.command()
 def grade(
-    assignment: Annotated[str, typer.Argument(help="The lesson's name, such as 01-pointer-overwrite.")],
-    course: Annotated[Path, typer.Option(metavar="DIR", help="The course's folder.")] = Path(),
+    assignment: Assignment,
+    course: CourseFolder = Path(),
     on: On = None,
     sandbox: Annotated[bool, typer.Option(help="Run students' code in bubblewrap.")] = True,
     jobs: Annotated[int | None, typer.Option(min=1, help="Submissions at once. Default: one for each core.")] = None,
@@ -47,11 +48,12 @@ def grade(
     options = grading.Options(
         on=on, sandboxed=sandbox, jobs=jobs, students=student or None, force=force, seed=seed, scheduler=scheduler
     )
+    opened = Course(course)
     columns = ("Grading", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
         task = bar.add_task("", total=None)
         summary = grading.grade(
-            Course(course), assignment, options, lambda done, total: bar.update(task, completed=done, total=total)
+            opened, opened.named(assignment), options, lambda done, total: bar.update(task, completed=done, total=total)
         )
     if as_json:
         print_json(dataclasses.asdict(summary))
