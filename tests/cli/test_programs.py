@@ -54,6 +54,11 @@ def test_a_script_can_import_its_neighbour_and_its_text_stays_text(script, tmp_p
     assert "[bold]:smile:[/bold]" in result.stdout
 
 
+def test_a_terminal_that_knows_only_ascii(script):
+    result = clinic("run", script("print('\\u00e9')"), "--on", "emulator", PYTHONIOENCODING="ascii")
+    assert (result.returncode, "\\xe9" in result.stdout) == (0, True)
+
+
 @pytest.mark.parametrize(("folder", "status", "verdicts"), [("solutions", 0, {"passed"}), ("notebooks", 1, {"failed"})])
 def test_check_finds_the_lesson_of_a_notebook_that_was_moved(tmp_path, folder, status, verdicts):
     (tmp_path / "mine.ipynb").write_bytes((bundled(folder) / LESSON / f"{LESSON}.ipynb").read_bytes())
