@@ -163,6 +163,27 @@ def test_the_host_must_wait_before_it_uses_a_download(runner, target, statement,
     assert [finding.kind for finding in run.findings] == ["stream-race"] * is_early
 
 
+def test_a_download_that_nothing_waits_for(runner):
+    run = emulate(runner, "host = cupyx.zeros_pinned(2); cp.ones(2).get(out=host, blocking=False)")
+    assert [finding.headline for finding in run.findings] == ["the host never waits for an asynchronous copy"]
+
+
+@pytest.mark.parametrize(
+    ("step", "is_early"),
+    [
+        ("host[:] = k; x.set(host)", True),
+        ("host[:] = k; x.set(host); x.get()", False),
+        ("host = cupyx.zeros_pinned(2); x.set(host)", True),
+        ("host = cupyx.zeros_pinned(2); x.set(host); x.get()", False),
+        ("host = cupyx.zeros_pinned(2); x.set(host); kept.append(host)", False),
+        ("host = cupyx.zeros_pinned(2); cp.asarray(host)", False),
+    ],
+)
+def test_the_host_must_wait_before_it_reuses_an_uploads_source(runner, step, is_early):
+    run = emulate(runner, f"x, host, kept = cp.zeros(2), cupyx.zeros_pinned(2), []\nfor k in range(4): {step}")
+    assert (run.error, kinds(run)) == (None, ["error[stream-race]"] * is_early)
+
+
 def test_a_crash_during_a_download_is_still_explained(runner):
     statement = "import ctypes; ctypes.c_int.from_address(x.data.ptr).value"
     run = emulate(runner, DOWNLOAD.format(target=WHOLE, statement=statement))

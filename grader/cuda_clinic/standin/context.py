@@ -72,6 +72,14 @@ class Context:
         ]
         self.report("stream-race", lines, line=loan.line)
 
+    def _loan_recycled(self, loan: Loan) -> None:
+        lines = [
+            "pinned memory is handed out again while an asynchronous copy is still reading it",
+            f"The copy from {title(self.names, loan.source)} only joins a queue, and does not keep that array alive.",
+            "The array went back to the pool before the host had waited, and a new one can take its place.",
+        ]
+        self.report("stream-race", lines, line=loan.line, related=(self.program.line(),))
+
     def check(self, error: type[CUDARuntimeError | CUDADriverError] = CUDARuntimeError) -> None:
         """Raise a kernel's fault, as every CUDA call does once some call has waited for that kernel."""
         if self._fault_seen:
@@ -88,6 +96,8 @@ class Context:
     def allocate(self, nbytes: int, space: Space, origin: Origin) -> Allocation:
         self.check()
         self.free_garbage()
+        if (space, origin) == ("pinned", "pool") and (loan := self.timeline.abandoned(nbytes)):
+            self._loan_recycled(loan)
         allocation = self.memory.allocate(nbytes, space, self.program.line(), origin)
         self.names.allocated(allocation)
         self.recorder.allocated(allocation)
@@ -106,7 +116,7 @@ class Context:
 
     def free(self, allocation: Allocation) -> None:
         line = self.program.line()
-        self.timeline.release(lambda each: each is allocation)
+        self.timeline.give_back(allocation)
         self.uploaded.pop(allocation, None)
         self.memory.free(allocation, line)
         self.recorder.freed(allocation.address, line, allocation)

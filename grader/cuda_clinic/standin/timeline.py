@@ -48,6 +48,7 @@ class Loan:
     contents: np.ndarray
     ready: Moment
     line: int | None
+    is_retained: bool = False  # CuPy keeps the source alive until `ready`
 
     @property
     def is_broken(self) -> bool:
@@ -60,6 +61,7 @@ class Timeline:
         self._deliveries: list[Delivery] = []
         self.unawaited: dict[tuple[int | None, str], Moment] = {}  # the line and target of each, delivered or not
         self._streams, self._tripwire, self._on_broken = streams, tripwire, on_broken
+        self._abandoned: deque[Loan] = deque(maxlen=_LOANS_KEPT)
         self._hidden = 0.0
         self._waited: Clock = {}
         self._ends: dict[int, float] = {}  # when each stream's work so far will end
@@ -110,6 +112,22 @@ class Timeline:
     def release(self, is_needed: Callable[[Allocation], bool]) -> None:
         """Finish the copies to and from some pinned memory, because later work of the device's uses it."""
         self._settle(lambda _, allocation: is_needed(allocation))
+
+    def retain(self, address: int) -> None:
+        """CuPy has just queued a copy from an address, and will keep that memory alive itself."""
+        if self.loans and address in self.loans[-1].source:
+            self.loans[-1].is_retained = True
+
+    def give_back(self, allocation: Allocation) -> None:
+        """Memory is being freed. The runtime waits for the copies that read it, and the pool does not."""
+        if allocation.origin == "pool":
+            self._abandoned.extend(loan for loan in self.loans if loan.source is allocation and not loan.is_retained)
+        self.release(lambda each: each is allocation)
+
+    def abandoned(self, nbytes: int) -> Loan | None:
+        """An unfinished copy whose source the pinned pool could hand out for a request of this size."""
+        fitting = (loan for loan in self._abandoned if loan.source.nbytes == nbytes)
+        return next((loan for loan in fitting if not self.has_passed(loan.ready)), None)
 
     def _settle(self, is_due: Callable[[Moment, Allocation], bool]) -> None:
         self._tripwire.disarm()

@@ -19,6 +19,7 @@ def upload(value: Any, dtype: Any, order: str | None, blocking: bool) -> Any:
         host = np.asarray(value, dtype)
     array = blank_like(host, host.shape, device_dtype(host.dtype), "A" if order in (None, "K") else order)
     _send(array, host, None, blocking)
+    current().timeline.retain(host.ctypes.data)
     return array
 
 
@@ -40,7 +41,7 @@ def set_from(array: Elements, host: Any, stream: Any) -> None:
         raise ValueError(f"Shape mismatch. Old shape: {array._shape}, new shape: {host.shape}")
     if not (array._is_dense("C") or array._is_dense("F")):
         raise RuntimeError("Cannot set to non-contiguous array")
-    _send(array, host, stream, blocking=stream is None)
+    _send(array, host, stream, blocking=False)
 
 
 def _check_out(array: Elements, out: Any) -> None:
