@@ -186,7 +186,7 @@ PREDICTIONS = (
     ),
     Prediction(
         "where-the-time-goes",
-        "On a GPU, the kernel lasts about 200 ms. Which printed time includes that?",
+        "On a GPU, the kernel lasts a good fraction of a second. Which printed time includes that?",
         ("The launch", "The copy", "About half each", "Neither"),
         1,
         "The launch returns once the kernel is queued. The copy is behind it in the queue, and the host waits for the "
