@@ -89,3 +89,8 @@ def test_barriers_that_wait_for_each_other():
         "a barrier waits for ever",
         "cudaErrorLaunchTimeout",
     )
+
+
+def test_a_lane_outside_the_mask_does_not_blame_the_lane_that_it_asked_for():
+    findings = launch(WRONG_MASKS["own lane left out"]).findings
+    assert [each.headline for each in findings] == ["a thread runs a warp-wide instruction whose mask leaves it out"]

@@ -199,3 +199,7 @@ def test_both_sides_are_shown():
     sides = [(each.action, each.line, each.barriers, each.barrier_before) for each in finding.accesses]
     assert sides == [("write", 5, 1, 4), ("read", 6, 1, 4)]
     assert (finding.who, finding.count, finding.related_lines) == ("thread 0 of block 0, and 127 others", 128, (5,))
+
+
+def test_an_exchange_does_not_excuse_the_plain_read_that_it_stores():
+    launch("atomicExch(y, *y + 1);  // here", 1, 64).only("race")

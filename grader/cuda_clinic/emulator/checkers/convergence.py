@@ -16,6 +16,12 @@ from cuda_clinic.findings import Finding, Kind, Severity
 
 _BARRIER_RULE = "Every thread of a block must reach the same barrier."
 _MASK_RULE = "Every lane that the mask names must run the instruction, with that same mask."
+_LEFT_OUT = "a thread runs a warp-wide instruction whose mask leaves it out"
+
+
+def left_out_key(line: int | None) -> tuple[Kind, int | None, str]:
+    """The report's key for threads that ran the instruction on a line without being in its mask."""
+    return "warp-mask", line, _LEFT_OUT
 
 
 class Convergence:
@@ -114,7 +120,7 @@ class Convergence:
 
     def left_out_of_mask(self, arrival: Arrival, masks: np.ndarray) -> None:
         text = [
-            "a thread runs a warp-wide instruction whose mask leaves it out",
+            _LEFT_OUT,
             f"The mask is 0x{int(masks[0]):08x}, and the thread is lane {arrival.threads[0] % WARP}.",
             "A mask must name every lane that runs the instruction.",
         ]

@@ -10,6 +10,7 @@ from functools import reduce
 
 import numpy as np
 
+from cuda_clinic.emulator.checkers.convergence import left_out_key
 from cuda_clinic.emulator.checkers.places import locate, place
 from cuda_clinic.emulator.execute.launch import Launch
 from cuda_clinic.emulator.execute.observer import Access, Arrival, Sink
@@ -151,6 +152,8 @@ class Definedness:
 
     def _report_shuffle(self, shuffle: _Shuffle, entry: int, used_on: int | None) -> None:
         arrival, grid = shuffle.arrival, self._launch.grid
+        if left_out_key(arrival.line) in self._launch.report:
+            return  # the lane that it asked for may well be there: the fault is its own absence from the mask
         thread, lane = int(arrival.threads[entry]), int(shuffle.lanes[entry])
         reason = "which did not take part"
         if thread % grid.stride // WARP * WARP + lane >= grid.block_size:

@@ -113,6 +113,10 @@ class Idioms:
             return any(f"atomic{operation}" in callee for operation in _RETRIED)
         if instruction.opcode not in ("atom", "red"):
             return False
+        if "exch" in instruction.modifiers:  # it confirms nothing about a guess that its new value was computed from
+            _, sources = self._flow.sources(names_in(instruction.operands[2]), self._flow.data_operands)
+            if load in sources:
+                return False
         tested_first = address_of(instruction) == address_of(load.instruction) and self.only_tests(load)
         return tested_first or not _RETRIED.isdisjoint(instruction.modifiers)
 
