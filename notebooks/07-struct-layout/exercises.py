@@ -1,0 +1,209 @@
+"""Lesson 07: a struct and its dtype must agree on every width, offset and size."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+
+Inputs = Iterator[dict[str, Any]]
+SIZES = (3, 12, 65, 200)
+LOGGED_ECHO = np.dtype([("beam", "u1"), ("delay", "f4"), ("speed", "u2")])
+
+
+def orders(rng: np.random.Generator) -> Inputs:
+    for n in SIZES:
+        yield {"prices": rng.uniform(1, 90, n), "counts": rng.integers(2, 500 * n, n)}
+
+
+def readings(rng: np.random.Generator) -> Inputs:
+    for n in SIZES:
+        yield {"gains": rng.integers(2, 200, n), "values": rng.uniform(5, 40, n), "offsets": rng.integers(1, 900, n)}
+
+
+def recordings(rng: np.random.Generator) -> Inputs:
+    for n, start in ((12, 4), (14, 1), (42, 6), (263, 3), (301, 0)):
+        yield {"samples": rng.uniform(1, 9, n).astype(np.float32), "start": start}
+
+
+def logs(rng: np.random.Generator) -> Inputs:
+    for n in SIZES:
+        echoes = np.zeros(n, LOGGED_ECHO)
+        echoes["beam"] = rng.integers(1, 256, n)
+        echoes["delay"] = rng.uniform(0.1, 4, n)
+        echoes["speed"] = rng.integers(1400, 1600, n)
+        yield {"log": echoes.view(np.uint8)}
+
+
+def call_on_device(answer: Callable[..., Any], samples: np.ndarray, start: int) -> Any:
+    import cupy as cp
+
+    return answer(cp.asarray(samples), start)
+
+
+def group_means(samples: np.ndarray, start: int) -> np.ndarray:
+    groups = (samples.size - start) // 4
+    return samples[start : start + 4 * groups].reshape(groups, 4).mean(axis=1)
+
+
+def logged_depths(log: np.ndarray) -> np.ndarray:
+    echoes = log.view(LOGGED_ECHO)
+    return echoes["delay"] * echoes["speed"] / 2
+
+
+EXERCISES = (
+    Exercise(
+        id="layout-width",
+        title="The same words, other widths",
+        function="line_totals",
+        points=2,
+        inputs=orders,
+        reference=lambda prices, counts: (prices * counts).astype(np.float32),
+        hints=(
+            "Print `LINE` and `LINE.itemsize`. How many bytes does the kernel's `Line` have?",
+            "`float` and `int` are words in both languages, and they do not mean the same widths. Lesson 06 has the "
+            "table.",
+            "Both fields of `LINE` need a NumPy type that has its width in its name.",
+        ),
+        explanation=(
+            "In a dtype, Python's `float` and `int` have eight bytes each. In CUDA they have four. The kernel took "
+            "the two halves of the first price for a whole record, and the halves of the first count for the next. "
+            "Always spell out the widths in a dtype that a kernel will read."
+        ),
+    ),
+    Exercise(
+        id="layout-padding",
+        title="Mind the gaps",
+        function="calibrate",
+        points=2,
+        inputs=readings,
+        reference=lambda gains, values, offsets: gains * values + offsets,
+        rtol=1e-12,
+        hints=(
+            "At which byte does `value` start in the struct, and at which in the dtype? Where does the second record "
+            "start in each?",
+            "C adds padding before a member to align it, and after the last member to align the next record. The "
+            "dtype needs both kinds.",
+            "The definition of `READING` packs its fields. Ask NumPy for C's rules there, or add the padding as "
+            "fields of your own.",
+        ),
+        explanation=(
+            "The starter's struct has its members at bytes 0, 8 and 16, and a size of 24. Its dtype had them at 0, 1 "
+            "and 9, in 11 bytes, so the kernel read the wrong bytes and then ran off the end. More than half of that "
+            "struct is padding. With the `double` first and the `unsigned char` last it would take 16 bytes, and the "
+            "dtype would still need the five at the end."
+        ),
+    ),
+    Exercise(
+        id="layout-vector",
+        title="Start anywhere",
+        function="downsample",
+        points=3,
+        inputs=recordings,
+        harness=call_on_device,
+        reference=group_means,
+        hints=(
+            "Print `d_rest.data.ptr % 16` for a `start` that works and for one that fails. What differs?",
+            "A 16-byte load needs an address that is a multiple of 16. Either the data must move to such an address, "
+            "or the loads must get smaller. Being contiguous is not the same as being aligned.",
+            "`d_rest` is a view into the middle of an allocation, and a new allocation is always aligned. Or look at "
+            "the type of the kernel's first parameter: a `float` needs only a multiple of 4.",
+        ),
+        explanation=(
+            "A slice's address is its array's plus `4 * start`, which suits a `float4` for one `start` in four. A "
+            "copy begins at an aligned address, at the cost of moving the data. Four `float` loads work anywhere and "
+            "move nothing. `cp.ascontiguousarray` is no help here: the slice is contiguous already, so it is not "
+            "copied."
+        ),
+    ),
+    Exercise(
+        id="layout-file",
+        title="A layout that is not yours to choose",
+        function="depths",
+        points=3,
+        inputs=logs,
+        reference=logged_depths,
+        hints=(
+            "What is `sizeof(Echo)`? And at which byte of the file is the first `delay`: could a GPU load a `float` "
+            "from there?",
+            "There are two layouts, the file's and the struct's, and something has to move bytes from one to the "
+            "other. In NumPy, `view` reads the same bytes as another dtype, and `astype` converts field by field into "
+            "new memory.",
+            "Before the upload, read `log` with a dtype that matches the file, and convert it to one that matches the "
+            "struct. Or give the kernel bytes, and have it `memcpy` each member into a local variable.",
+        ),
+        explanation=(
+            "The compiler padded the manual's seven bytes to twelve. An array of bytes may hold anything, so the "
+            "emulator could not compare layouts, and saw only the overrun. Casting an address in the log to `float*` "
+            "would have been misaligned for three echoes in four. Packed data has to be unpacked: once on the host, "
+            "or byte by byte in the kernel."
+        ),
+    ),
+)
+
+DEMOS = (
+    Demo(
+        "unused-member",
+        emulator=Symptom(
+            prints=r"device: +\[10\. 11\. 12\. 13\. 14\. 15\.\]\nthe kernel sees: \[10\.  0\.  0\. 12\.  0\.  0\.\]",
+            finds=("layout-mismatch",),
+        ),
+    ),
+    Demo("ask-the-compiler", emulator=Symptom(prints=r"\[0, 8, 16\] size 24\n.*\[0, 4, 12\] size 16")),
+    Demo(
+        "vector-member",
+        emulator=Symptom(prints=r"align=True: +x is 4\.0\npadded by hand: x is 1\.0", finds=("layout-mismatch",)),
+    ),
+    Demo(
+        "sliced-vectors",
+        emulator=Symptom(
+            prints=r"\[4\. 5\. 6\. 7\.\]\nfrom 1: address % 16 is 4",
+            error="cudaErrorMisalignedAddress",
+            finds=("misaligned",),
+        ),
+    ),
+)
+
+PREDICTIONS = (
+    Prediction(
+        "unused-member",
+        "Six records hold the values 10 to 15. Their unused `tag` has eight bytes in the dtype and four in the "
+        "struct. Which values does the kernel get right?",
+        ("All six", "Only the first", "The first three", "None"),
+        answer=1,
+        reveal="Only the first is in its place. One other value does turn up, in the wrong record.",
+    ),
+    Prediction(
+        "how-big",
+        "A `float` has 4 bytes and a `double` has 8. How large is "
+        "`struct Body { float mass; double energy; float radius; }`?",
+        ("16 bytes", "20 bytes", "24 bytes", "32 bytes"),
+        answer=2,
+        reveal="A third of it holds nothing. Run the cell to see where the members are.",
+    ),
+    Prediction(
+        "vector-member",
+        "A struct has a `float` and then a `float4`. Its dtype is made with `align=True`, and the four floats are "
+        "1, 2, 3 and 4. What does the kernel read as `x` in the first record?",
+        ("1", "4", "0", "Nothing: it faults"),
+        answer=1,
+        reveal="The kernel looks 12 bytes further on than NumPy put it, and finds the fourth float.",
+    ),
+    Prediction(
+        "sliced-vectors",
+        "A kernel loads one `float4` from a slice of twelve floats. Which of `d_x[0:]`, `d_x[4:]` and `d_x[1:]` work?",
+        ("All three", "Only `d_x[0:]`", "`d_x[0:]` and `d_x[4:]`", "All three, but `d_x[1:]` is slower"),
+        answer=2,
+        reveal="Four floats are 16 bytes, so the second slice is aligned too. The third ends the program.",
+    ),
+)
+
+LESSON = Lesson(
+    title="Only the first record is right",
+    summary="A struct and its dtype must agree on widths and padding, and an address must suit its type.",
+    minutes=50,
+    exercises=EXERCISES,
+    demos=DEMOS,
+    predictions=PREDICTIONS,
+)
