@@ -1,0 +1,197 @@
+"""Lesson 11: sizing and clearing shared memory, and keeping every thread in its barriers and shuffles."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom
+from cuda_clinic.trace import Trace
+
+Inputs = Iterator[dict[str, Any]]
+LARGE_INPUT = 100  # elements; a smaller input may rightly keep only a few threads busy
+MANY_THREADS = 8
+
+
+def images(rng: np.random.Generator) -> Inputs:
+    for shape in ((2, 5), (3, 64), (9, 70), (7, 2000)):  # the last does not fit in one block's shared memory
+        yield {"image": rng.uniform(10, 250, shape).astype(np.float32)}
+
+
+def crowds(rng: np.random.Generator) -> Inputs:
+    for n in (9, 64, 101, 500):
+        yield {"ages": rng.integers(0, 100, n, dtype=np.int32)}
+
+
+def pixels_and_palettes(rng: np.random.Generator) -> Inputs:
+    for n in (5, 128, 131, 300):
+        pixels = rng.integers(0, 32, n, dtype=np.uint8)
+        pixels[-1] = 31  # a colour that a spare thread of the last block has to fetch
+        yield {"pixels": pixels, "palette": rng.integers(1000, 1 << 24, 32, dtype=np.int32)}
+
+
+def recordings(rng: np.random.Generator) -> Inputs:
+    for n in (5, 32, 33, 84, 300):
+        yield {"levels": rng.uniform(-90, -3, n).astype(np.float32)}
+
+
+def shares_the_work(trace: Trace, inputs: Mapping[str, Any]) -> bool:
+    """Whether many threads read, or many write, some array of a large problem."""
+    return max(np.size(value) for value in inputs.values()) < LARGE_INPUT or any(
+        np.unique(threads[threads >= 0]).size >= MANY_THREADS
+        for launch in trace.launches
+        for touches in launch.touches
+        for threads in (touches.first_reader, touches.first_writer)
+    )
+
+
+PARALLEL = Rule("parallel", "A few threads do all the work. Keep it spread over many threads.", shares_the_work)
+
+EXERCISES = (
+    Exercise(
+        id="shared-size",
+        title="Room for a row",
+        function="asymmetry",
+        points=2,
+        inputs=images,
+        reference=lambda image: image - image[:, ::-1],
+        rules=(PARALLEL,),
+        atol=1e-4,
+        images=True,
+        hints=(
+            "How large does the diagnosis say that the shared memory is? How many pixels fit in that?",
+            "The launch does not know what type the kernel will keep there, so it counts in bytes, as `malloc` does.",
+            "Look at `room`. It must cover what one block stores: not one pixel for each thread, and not the whole "
+            "image.",
+        ),
+        explanation=(
+            "`shared_mem` is a number of bytes for each block. A `float` takes four, so the starter had room for a "
+            "quarter of its row. Work the size out from the two things that the kernel uses: the number of elements "
+            "that it indexes, and the size of one. A fixed array would serve too, up to a width that you must then "
+            "enforce."
+        ),
+    ),
+    Exercise(
+        id="shared-clear",
+        title="A clean slate",
+        function="count_ages",
+        points=3,
+        inputs=crowds,
+        reference=lambda ages: np.bincount(ages, minlength=100).astype(np.int32),
+        rules=(PARALLEL,),
+        hints=(
+            "Two arrays are added to. Where does each of them get its starting value?",
+            "The block has to clear its own counts, and no thread may start counting until all of them are clear.",
+            "Add to the kernel before the first `atomicAdd`. There are 100 counts and only 64 threads. The kernel's "
+            "last line has the same problem, and solves it.",
+        ),
+        explanation=(
+            "`cp.zeros` cleared the grand total, but each block has its own `ours`, which only that block can clear. "
+            "The kernel now has three phases, with a barrier between each and the next: clear, count, hand over. "
+            "Without the first barrier, a slow thread could wipe out what a fast one had already counted."
+        ),
+    ),
+    Exercise(
+        id="shared-barrier",
+        title="Everyone waits for the palette",
+        function="recolour",
+        points=2,
+        inputs=pixels_and_palettes,
+        reference=lambda pixels, palette: palette[pixels],
+        rules=(PARALLEL,),
+        hints=(
+            "Follow thread 100 through the kernel. What makes it wait until the palette has arrived?",
+            "A barrier holds back only the threads that run it. The readers need it as much as the writers do.",
+            "Look at what the braces of the first `if` enclose. Only the fetching is a job for 32 threads.",
+        ),
+        explanation=(
+            "The starter made the writers wait, and let three warps of readers run ahead. Now the branch chooses "
+            "who works, and everyone meets after it. The guard on `i` rightly comes last: with five pixels, threads "
+            "5 to 31 have no pixel of their own, but they still fetch colours that the others need."
+        ),
+    ),
+    Exercise(
+        id="warp-peaks",
+        title="The peak meter",
+        function="peaks",
+        points=3,
+        inputs=recordings,
+        reference=lambda levels: np.maximum.reduceat(levels, np.arange(0, levels.size, 32)),
+        rules=(PARALLEL,),
+        hints=(
+            "With five samples, which lane does lane 0 ask in the first round? Where is that lane by then?",
+            "No mask can fetch a value from a lane that has left. Keep all 32 in the shuffles, and give the spare "
+            "ones a level that cannot change the maximum. Can zero?",
+            "The early return has to go. It was protecting two accesses, the load from `levels` and the store to "
+            "`out`, and each now needs protection of its own.",
+        ),
+        explanation=(
+            "Every value that reaches lane 0 now comes from a lane that is really there. A spare lane needs a value "
+            "that is neutral for the operation: 0 for a sum, but for a maximum something very low, or a copy of a "
+            "real sample from its group. If a GPU supplies zero for an absent lane, the same bug stays hidden in a "
+            "sum, and turns up the day that someone takes the maximum of negative numbers."
+        ),
+    ),
+)
+
+DEMOS = (
+    Demo(
+        "unsized-tile",
+        emulator=Symptom(prints="launched", error="cudaErrorIllegalAddress", finds=("out-of-bounds",)),
+    ),
+    Demo(
+        "leftovers",
+        emulator=Symptom(prints=r"before adding 5000, the total was -\d+", finds=("uninitialized-read",)),
+        gpu=Symptom(prints=r"before adding 5000, the total was -?\d+"),
+    ),
+    Demo("divergent-barrier", emulator=Symptom(prints=r"finished: \[", finds=("barrier-divergence", "race"))),
+    Demo("warp-sum", emulator=Symptom(prints=r"\n \[496 .*\]\]\n0 \+ 1 \+ \.\.\. \+ 31 = 496")),
+    Demo("short-mask", emulator=Symptom(prints=r"100 +100 +100 +100 +100", finds=("warp-mask", "uninitialized-read"))),
+)
+
+PREDICTIONS = (
+    Prediction(
+        "no-size-given",
+        "The kernel below uses 64 elements of `tile`, and the launch gives no size. What happens?",
+        (
+            "The compiler works out the size",
+            "The block gets all the shared memory there is",
+            "The launch is refused",
+            "The launch is accepted, and the kernel goes out of bounds",
+        ),
+        answer=3,
+        reveal="The block gets zero bytes, and even `tile[0]` is outside them.",
+    ),
+    Prediction(
+        "what-is-in-shared-memory",
+        "What can you count on a `__shared__` variable to hold when a block starts?",
+        ("Zero", "What the previous launch left in it", "Zero in the first launch, and leftovers after", "Nothing"),
+        answer=3,
+        reveal="You may see any of the first three on a GPU, and you can rely on none of them.",
+    ),
+    Prediction(
+        "half-a-barrier",
+        "Half of a block waits at a barrier. The other half skips it, finishes its work and exits. What does a "
+        "recent GPU do?",
+        ("It waits for ever", "It reports an error", "It finishes without an error, perhaps with the right values"),
+        answer=2,
+        reveal="Threads that have exited are no longer waited for. The kernel ends, and nothing says that it raced.",
+    ),
+    Prediction(
+        "what-the-mask-names",
+        "`0x1f` is 31. Which lanes does it name as a mask?",
+        ("Lanes 0 to 31", "Lane 31 only", "Lanes 0 to 4"),
+        answer=2,
+        reveal="A mask is a set of bits, and 31 is 11111 in binary. The other 27 lanes run a shuffle that leaves them "
+        "out.",
+    ),
+)
+
+LESSON = Lesson(
+    title="Left over from last time",
+    summary="Shared memory must be sized and cleared, and barriers and shuffles need every thread to turn up.",
+    minutes=55,
+    exercises=EXERCISES,
+    demos=DEMOS,
+    predictions=PREDICTIONS,
+)
