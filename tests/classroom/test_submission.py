@@ -74,6 +74,7 @@ def test_an_untouched_copy_does_not_stand_in_for_a_damaged_file(course):
     submission = read(course)
     assert not submission.file
     assert "mine.ipynb" in submission.flags[0]
+    assert submission.flags[1] == f"{FILE} holds only the starters."
 
 
 @pytest.mark.parametrize("content", [b"", b"[]", b"%PDF-1.7\0\xff", b'{"cells": [], "nbformat": 4}', b"[" * 100_000])

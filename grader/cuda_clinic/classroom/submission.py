@@ -64,9 +64,11 @@ def _read_best_file(folder: Path, lesson: LessonFolder, handout: Handout) -> Sub
         return bool(work), candidate.file == handout.file, len(work), candidate.file.endswith(".ipynb")
 
     best = max(readable, key=merit, default=None)
-    # An untouched copy of the handout must not turn the unreadable file beside it into a zero.
-    if best is None or (problems and not _work(best, handout)):
+    if best is None:
         return Submission(flags=tuple(problems.values()) or ("The submission holds no notebook.",))
+    # An untouched copy of the handout must not turn the unreadable file beside it into a zero.
+    if problems and not _work(best, handout):
+        return Submission(flags=(*problems.values(), f"{best.file} holds only the starters."))
     notes = [f"Graded {best.file}, in place of {handout.file}."] if best.file != handout.file else []
     flags = [
         f"{other.file} holds other answers than {best.file}, which was graded."
