@@ -84,6 +84,8 @@ class Pointers:
         owner = memory.nearest(address)
         if source and (owner is None or owner.distance(address) >= _PAGE):
             owner = memory.nearest(source.value)
+            if owner and owner.distance(source.value) >= _PAGE:
+                owner = None  # the pointer itself is wild, and which allocation it is nearest to is chance
         if owner is None:
             return self._foreign(stray, address, source)
         source = source if source and owner.distance(source.value) < _PAGE else None
