@@ -38,8 +38,9 @@ def test_only_allowed_folders_are_in_sight(boxed, runner, tmp_path):
 
 @pytest.mark.sandbox
 def test_nothing_outside_the_scratch_folder_can_be_written(boxed):
-    source = "import os, sys\nprint([os.access(p, os.W_OK) for p in ('.', '/', '/usr', '/dev', '/proc/sys/kernel/hostname', sys.prefix)])"
-    assert boxed.run(source, "emulator").stdout == "[True, False, False, False, False, False]\n"
+    paths = [".", "/", "/usr", "/dev", "/proc/sys/kernel/hostname", sys.prefix]
+    source = f"import os\nprint([path for path in {paths} if os.access(path, os.W_OK)])"
+    assert boxed.run(source, "emulator").stdout == "['.']\n"
 
 
 @pytest.mark.sandbox
