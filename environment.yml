@@ -12,9 +12,10 @@ dependencies:
   - ipywidgets>=8.1
   - jinja2>=3.1
   - jupyterlab>=4.2
-  - matplotlib-base>=3.8
+  - markdown-it-py>=3
   - nbgrader>=0.9.5,<0.10
   - numpy>=2
+  - pillow>=10
   - psutil>=6
   - rich>=13
   - typer>=0.15
