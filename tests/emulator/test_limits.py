@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from cuda_clinic.emulator import Device, Limits, Unsupported
-from tests.emulator.support import Empty, Launched, ints, zeros
+from tests.emulator.support import LAUNCHED_ON, Empty, Launched, ints, zeros
 
 ENDLESS = {
     "no way out": ("while (true) x[t]++;", "no way out"),
@@ -34,8 +34,20 @@ def test_an_endless_loop_is_proved_so(name):
 
 def test_other_loops_end_with_the_steps():
     device = Device(limits=Limits(steps=20_000))
+    body = "for (unsigned i = 1; x[i % 32] != n; i = i * 5 + 2) x[32 + t] ^= i;"
+    assert "20,000 steps" in Launched(kernel(body), device=device, x=zeros(64), n=8).only("timeout").message
+
+
+def test_a_loop_that_gets_nowhere_is_given_up_early():
+    device = Device(limits=Limits(steps=200_000))
     run = Launched(kernel("for (unsigned i = 1; i != n; i = i * 5 + 2) x[t] ^= i;"), device=device, x=zeros(32), n=8)
-    assert "20,000 steps" in run.only("timeout").message
+    assert "no nearer" in run.only("timeout").message
+
+
+def test_a_loop_without_a_counter_runs_on_while_it_keeps_its_direction():
+    body = "int a = n, b = *x + 1; while (a != b) { if (a > b) a -= b; else b -= a; } *x = a;"
+    device = Device(limits=Limits(steps=200_000))
+    assert Launched(kernel(body), 1, 1, device=device, x=zeros(1), n=10_000).clean()["x"][0] == 1
 
 
 def test_a_counter_that_has_missed_its_bound():
@@ -49,6 +61,7 @@ def test_a_counter_that_has_missed_its_bound():
     [
         "for (int i = 0; i < n; i++) x[t] = x[t] * x[t] + i;",
         "for (int i = 0; i < n; i++) for (int j = 0; j < n >> 16; j++) x[t] = x[t] * x[t] + j;",
+        "for (long long d = 2; d * d <= (long long)n * n; d++) x[t] = x[t] * x[t] + d;",
         "int old = *x, guess; do { guess = old; old = atomicCAS(x, guess, guess + 1); } while (old != guess);",
     ],
 )
@@ -110,8 +123,9 @@ def test_registers_do_not_grow_with_the_grid():
     assert peak < 64 << 20
 
 
-def test_an_interrupted_kernel_names_its_line(monkeypatch):
-    device, seen = Device(), []
+def interruptions(monkeypatch, device, body, n):
+    """What an interruption would report at each printf."""
+    seen = []
 
     class Output:
         def write(self, text):
@@ -119,6 +133,17 @@ def test_an_interrupted_kernel_names_its_line(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr("sys.stdout", Output())
-        Launched(kernel('printf("now");'), 1, 1, device=device, x=zeros(1), n=0)
-    assert [(each.kind, each.line) for each in seen] == [("timeout", 2)]
+        Launched(kernel(body), 1, 1, device=device, x=zeros(1), n=n)
+    return [(each.kind, each.line) for each in seen]
+
+
+def test_an_interrupted_kernel_names_its_line(monkeypatch):
+    device = Device()
+    assert interruptions(monkeypatch, device, 'printf("now");', 0) == [("timeout", 2)]
     assert device.interrupted() is None
+
+
+def test_an_interrupted_kernel_that_was_getting_somewhere_is_not_blamed(monkeypatch):
+    body = '_Pragma("unroll 1") for (int i = 0; i < n; i++) if (i == n / 2) printf("now");'
+    seen = interruptions(monkeypatch, Device(limits=Limits(steps=40_000)), body, 2_000)
+    assert seen == [("unsupported", LAUNCHED_ON)]

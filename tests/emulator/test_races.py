@@ -112,6 +112,22 @@ PAIRS = {
         "t ^ 1", "t", "__shared__ int* p; if (!t) p = x; __syncthreads(); y[t] = x[$];\n p[t] = 0;  // here"
     ),
     "maximum": pair("*y = x[i]", "atomicMax(y, x[i])", "if (x[i] > *y) $;  // here", 100, 256),
+    "block's maximum passed on early": pair(
+        "",
+        "__syncthreads();",
+        "s[t] = 0; __syncthreads(); atomicMax(s, x[i]); $\n if (!t) atomicMax(y, s[0]);  // here",
+    ),
+    "spreading in place": pair("x", "y", "if (x[i + 1] == 9)\n $[i] = 9;  // here"),
+    "ticket lock": pair(
+        "",
+        "__threadfence();",
+        """volatile int* serving = flag + 1; int mine = atomicAdd(flag, 1);
+        while (*serving != mine) {}
+        *y += 2; $  // here
+        *serving = mine + 1;""",
+        grid=6,
+        block=1,
+    ),
     "release and acquire": pair(
         "relaxed",
         "release",
@@ -158,6 +174,13 @@ WARNED = {
     "one value, then read": ("s[0] = n;  // here\n y[t] = ((volatile int*)s)[0];", 1, 64),
     "one value from two lines": ("if (t == 0) y[x[t]] = 1;\n if (t == 40) y[x[t] - 40] = 1;  // here", 1, 64),
     "test, then set": ("if (!y[x[i] % 9]) y[x[i] % 9] = 1;  // here", 100, 256),
+    "plain stop flag": ("for (; i < 200 && !*flag; i += n)\n if (x[i] == 70) *flag = 1;  // here", 2, 32),
+    "search by levels": (
+        "if (y[i] == n - 64) for (int j = 0; j < x[i] % 9; j++)\n if (!y[x[j]])\n y[x[j]] = n;  // here",
+        2,
+        64,
+    ),
+    "sieve": ("if (i > 1 && !y[i])\n for (int j = i * i; j < 8 * n; j += i) y[j] = 1;  // here", 1, 32),
     "volatile stop flag": ("volatile int* f = flag; if (*f) return;\n if (x[i] == 70) *f = 1;  // here", 2, 64),
 }
 

@@ -82,6 +82,10 @@ class Conflicts:
         if earlier.strong and later.strong and any(atomics):
             return _FINE
         if read.action != "read":
+            if earlier.strong and later.strong:  # a volatile flag that is handed on, as in a ticket lock
+                return np.where(
+                    self._ordering.has_fenced(conflict.earlier_threads), self._after_atomic(conflict), _ERROR
+                )
             return self._after_atomic(conflict) if earlier.action == "atomic" else _ERROR
         idioms = self._idioms.get(read.flow) or self._idioms.setdefault(read.flow, Idioms(read.flow))
         if write.action == "atomic":
@@ -94,7 +98,8 @@ class Conflicts:
                 return _FINE
             if idioms.only_tests(read.site):  # a flag, which a fence turns into a signal
                 return np.where(self._ordering.has_fenced(writers), _FINE, _WARNING)
-        return _WARNING if idioms.tests_then_sets(read.site, write.site) else _ERROR
+        marks = conflict.access.space == "global" and idioms.marks(read.site, write.site)
+        return _WARNING if marks or idioms.tests_then_sets(read.site, write.site) else _ERROR
 
     def _after_atomic(self, conflict: Conflict) -> np.ndarray:
         """A plain access to a counter or lock, by a thread that has seen the others' atomics on it.

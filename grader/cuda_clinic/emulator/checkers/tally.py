@@ -33,8 +33,8 @@ class Tally:
             elements, threads = (elements[:, None] + np.arange(each)).ravel(), threads.repeat(each)
         if elements.min() < 0 or elements.max() >= self._room:
             self._underruns += int(np.count_nonzero(offsets < 0))
-            kept = (elements >= 0) & (elements < self._room)
-            elements, threads = elements[kept], threads[kept]
+            kept = ((elements >= 0) & (elements < self._room)).nonzero()[0]  # a scattered mask is slow as an index
+            elements, threads = elements.take(kept), threads.take(kept)
         counts = np.bincount(elements)
         self._size = max(self._size, len(counts))
         total = self._counts[int(action == "read"), : len(counts)]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _LAPS_PER_TURN = 1024
 _SAMPLED_FROM = 16  # progress is measured once the launch has used one such part of its steps
+_AIMLESS_FOR = 8  # a loop that gets nowhere for one such part of the steps is given up
 _STEPS_BEFORE_WATCHING = 100_000  # so a loop that will soon fault gets there, and short loops pay nothing
 
 
@@ -89,6 +90,12 @@ class Loops:
             message = (
                 "the kernel did not finish\n"
                 "This loop's counter is moving away from its bound, or is billions of steps from it."
+            )
+            self._launch.stop("timeout", watch.facts.line or group.frame.line, message, group.threads, TIMEOUT)
+        if watch.sampled_steps > limit // _AIMLESS_FOR and watch.is_aimless():
+            message = (
+                "the kernel did not finish\n"
+                f"After {watch.laps:,} laps of this loop, the values that it tests are no nearer to ending it."
             )
             self._launch.stop("timeout", watch.facts.line or group.frame.line, message, group.threads, TIMEOUT)
         self.check_steps(group)

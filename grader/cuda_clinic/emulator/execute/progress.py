@@ -1,7 +1,7 @@
 """Whether a long-running loop is getting anywhere."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _PLAUSIBLE_STEPS = 10**10  # a loop with more than this to go would keep a real 
 class _Sample:
     step: int
     threads: int
+    leader: int  # the first of them
     gaps: list[int | None]  # for each counter, how far the first thread's is from its bound
 
 
@@ -31,6 +32,7 @@ class Watch:
     _snapshot: tuple[int, np.ndarray, Registers] | None = None
     _first: _Sample | None = None
     _last: _Sample | None = None
+    _trends: dict[str, tuple[int, int]] = field(default_factory=dict)  # a register's value, and the sign of its changes
 
     def repeats(self, group: Group, changes: int) -> bool:
         """Brent's cycle finding: each lap is compared with a snapshot that is renewed at doubling intervals."""
@@ -48,8 +50,27 @@ class Watch:
         return False
 
     def sample(self, group: Group, step: int) -> None:
-        self._last = _Sample(step, len(group.threads), [_gap(group, *sides) for sides in self.facts.counters])
-        self._first = self._first or self._last
+        gaps = [_gap(group, sides, self.facts.squares) for sides in self.facts.counters]
+        self._last = _Sample(step, len(group.threads), group.threads.item(0), gaps)
+        if self._first is None:
+            steering = self.facts.registers & group.block.live & group.registers.keys()
+            self._first, self._trends = self._last, {name: (_value(group, name), 0) for name in steering}
+        if self._last.leader == self._first.leader:
+            self._follow_trends(group)
+
+    def _follow_trends(self, group: Group) -> None:
+        for name, (old, trend) in list(self._trends.items()):
+            new = _value(group, name)
+            sign = (new > old) - (new < old)
+            if sign * trend < 0:
+                del self._trends[name]
+            elif sign:
+                self._trends[name] = new, sign
+
+    def is_aimless(self) -> bool:
+        """Whether, over the samples, no thread has left and nothing that steers the loop has kept to one direction."""
+        nobody_left = bool(self._first and self._last and self._first.threads == self._last.threads)
+        return nobody_left and not self.facts.watched and not any(trend for _, trend in self._trends.values())
 
     @property
     def sampled_steps(self) -> int:
@@ -74,13 +95,20 @@ def _same(old: np.ndarray, new: np.ndarray | None) -> bool:
     return old is new or (new is not None and old[:1].tobytes() == new[:1].tobytes() and old.tobytes() == new.tobytes())
 
 
-def _gap(group: Group, *sides: ptx.Operand) -> int | None:
+def _value(group: Group, register: str) -> int:
+    """The first thread's bits as an integer, which for a float rises or falls as the float does."""
+    return int.from_bytes(group.registers[register][:1].tobytes(), "little", signed=True)
+
+
+def _gap(group: Group, sides: tuple[ptx.Operand, ...], squares: frozenset[str]) -> int | None:
     values = []
     for side in sides:
         if isinstance(side, ptx.Immediate):
             values.append(side.value)
         elif isinstance(side, ptx.Register) and side.name in group.registers:
-            values.append(int.from_bytes(group.registers[side.name][:1].tobytes(), "little", signed=True))
+            values.append(_value(group, side.name))
         else:
             return None
+    if any(isinstance(side, ptx.Register) and side.name in squares for side in sides):
+        values = [math.isqrt(max(value, 0)) for value in values]  # it is the root that moves at a steady pace
     return abs(values[0] - values[1])

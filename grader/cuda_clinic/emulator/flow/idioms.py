@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from cuda_clinic.emulator.flow.graph import BARRIER_OPCODES, WARP_OPCODES, Loop, Node, Site, reachable
+from cuda_clinic.emulator.flow.marking import is_marking
 from cuda_clinic.emulator.flow.values import Flow, address_of, names_in
 from cuda_clinic.emulator.ptx import Instruction, Operand, Special
 
@@ -39,6 +40,7 @@ class LoopFacts:
     has_exit: bool
     counted: bool  # its only way out is one test of a counter that moves steadily
     counters: tuple[tuple[Operand, ...], ...]  # the two sides of each exit test that compares a counter
+    squares: frozenset[str]  # the registers that it sets to a square, as `d * d <= n` does
 
 
 def loop_facts(flow: Flow, loop: Loop) -> LoopFacts:
@@ -58,24 +60,34 @@ def loop_facts(flow: Flow, loop: Loop) -> LoopFacts:
         meets_others=any(site.instruction.opcode in _MEETS_OTHERS for site in sites),
         counted=len(exits) == 1 and flow.writers.get(flow.reads[exits[0]][-1]) == counters,
         counters=tuple(test.instruction.operands[1:3] for test in counters),
+        squares=frozenset(name for site in sites if _is_square(site.instruction) for name in flow.writes[site]),
         has_exit=bool(exits) or any(site.instruction.opcode == "call" for site in sites),
     )
 
 
 def _counter_tests(flow: Flow, exits: list[Site], inside: set[Node]) -> Iterator[Site]:
-    """Integer comparisons whose sides change in the loop only by one addition each lap."""
+    """Integer comparisons whose sides change in the loop only by one addition each lap, or with one that does."""
 
     def follow(site: Site) -> list[str]:
         return flow.reads[site] if site.node in inside else []
+
+    def is_steady(step: Site) -> bool:
+        """A product is, as in `d * d <= n`, unless it is fed back into itself."""
+        if step.instruction.opcode in ("mul", "mad", "shl"):
+            return step not in flow.sources(flow.reads[step], follow)[1]
+        return step.instruction.opcode in ("add", "sub", "mov", "cvt")
 
     for test in flow.sources((name for site in exits for name in flow.reads[site]), follow)[1]:
         instruction = test.instruction
         if instruction.opcode == "setp" and test.node in inside and instruction.modifiers[-1][0] in "su":
             steps = [site for site in flow.sources(flow.reads[test], follow)[1] if site.node in inside]
             targets = [name for site in steps for name in flow.writes[site]]
-            adds = all(site.instruction.opcode in ("add", "sub", "mov", "cvt") for site in steps)
-            if steps and adds and len(set(targets)) == len(targets):
+            if steps and all(map(is_steady, steps)) and len(set(targets)) == len(targets):
                 yield test
+
+
+def _is_square(instruction: Instruction) -> bool:
+    return instruction.opcode == "mul" and instruction.operands[1] == instruction.operands[2]
 
 
 def _sees_outside(instruction: Instruction) -> bool:
@@ -87,6 +99,14 @@ def _may_poll(instruction: Instruction) -> bool:
     return is_atomic(instruction) or is_volatile(instruction) or instruction.opcode == "call"
 
 
+def _is_overwritten(flow: Flow, user: Site, load: Site) -> bool:
+    """Whether the load's register was given a constant, earlier in the block of an instruction that reads it."""
+    before = user.node.sites[: user.node.sites.index(user)]
+    shared = set(flow.writes[load]).intersection(flow.reads[user])
+    latest = next((site for site in reversed(before) if shared.intersection(flow.writes[site])), load)
+    return latest is not load and not flow.reads[latest]
+
+
 class Idioms:
     """Questions about one function's loads. They are asked only once a conflict has been seen."""
 
@@ -95,6 +115,7 @@ class Idioms:
         self.polls = cache(self._polls)
         self.peeks = cache(self._peeks)
         self.only_tests = cache(self._only_tests)
+        self.marks = cache(self._marks)
 
     def _polls(self, load: Site) -> bool:
         """Whether a loop repeats the load to decide if it goes on."""
@@ -105,9 +126,10 @@ class Idioms:
         """Whether the load may be the first guess of an atomic, as before a compare-and-swap loop."""
         sites = load.node.sites
         later = sites[sites.index(load) + 1 :] + [site for node in reachable(load.node)[1:] for site in node.sites]
-        return any(self._confirms(site.instruction, load) for site in later)
+        return any(self._confirms(site, load) for site in later)
 
-    def _confirms(self, instruction: Instruction, load: Site) -> bool:
+    def _confirms(self, site: Site, load: Site) -> bool:
+        instruction = site.instruction
         if instruction.opcode == "call":  # under -G an atomic is a library function
             callee = "".join(names_in(instruction.operands[1])).lower()
             return any(f"atomic{operation}" in callee for operation in _RETRIED)
@@ -118,7 +140,18 @@ class Idioms:
             if load in sources:
                 return False
         tested_first = address_of(instruction) == address_of(load.instruction) and self.only_tests(load)
-        return tested_first or not _RETRIED.isdisjoint(instruction.modifiers)
+        return tested_first or (not _RETRIED.isdisjoint(instruction.modifiers) and self._may_overlap(site, load))
+
+    def _may_overlap(self, first: Site, second: Site) -> bool:
+        ours, theirs = self._bases(first), self._bases(second)
+        return not ours or not theirs or not ours.isdisjoint(theirs)
+
+    def _bases(self, access: Site) -> set[object]:
+        """The variables and arguments that an address may start from. Empty when the code does not show them."""
+        names, loads = self._flow.pointer_sources(access)
+        arguments = {self._flow.parameter_read(load) for load in loads}
+        variables = {name for name in names if name not in self._flow.function.registers}
+        return set() if None in arguments else {*arguments, *variables}
 
     def _only_tests(self, load: Site) -> bool:
         """Whether the loaded value goes into comparisons and nowhere else."""
@@ -129,9 +162,12 @@ class Idioms:
                 users += [
                     each for name in flow.writes[user] for each in flow.readers.get(name, ()) if each not in users
                 ]
-            elif user.instruction.opcode != "setp":
+            elif user.instruction.opcode != "setp" and not _is_overwritten(flow, user, load):
                 return False
         return True
+
+    def _marks(self, load: Site, store: Site) -> bool:
+        return self.only_tests(load) and is_marking(self._flow, load, store)
 
     def tests_then_sets(self, load: Site, store: Site) -> bool:
         """Whether the two form `if (!seen[v]) seen[v] = 1;`, where a lost race only repeats the store."""
