@@ -72,7 +72,7 @@ def test_error_inside_a_header_is_placed_where_the_template_was_used(tmp_path):
     assert [found.line for found in diagnostics(source, options=[f"-I{tmp_path}"])] == [3]
 
 
-@pytest.mark.parametrize(("header", "unavailable"), [("cupy/complex.cuh", "cupy/complex.cuh"), ("stdio.h", None)])
+@pytest.mark.parametrize(("header", "unavailable"), [("cupy/carray.cuh", "cupy/carray.cuh"), ("stdio.h", None)])
 def test_a_header_that_only_the_emulator_lacks_is_told_apart(header, unavailable):
     with pytest.raises(CompileError) as caught:
         compile_cuda(f"#include <{header}>")

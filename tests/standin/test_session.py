@@ -20,7 +20,7 @@ FILL = kernel("int* x", "x[i] = 7;")
         "cp.cuda.Stream().begin_capture",
         "import cupyx.scipy.ndimage",
         "from cupy.cuda import texture",
-        "cp.RawKernel('#include <cupy/complex.cuh>', 'k').compile()",
+        "cp.RawKernel('#include <cupy/carray.cuh>', 'k').compile()",
         "cp.cuda.Module().load(b'\\x7fELF made by nvcc')",
         "rt.malloc(8 << 30)",
     ],

@@ -15,6 +15,9 @@ from cuda_clinic.errors import MachineError
 
 DEFAULT_ARCHITECTURE = 90
 
+# Our own versions of CuPy's headers. They lack some of what CuPy's have, so a refusal proves nothing about the source.
+_OWN_HEADERS = Path(__file__).with_name("include")
+_OWN_HEADER = re.compile(r'#\s*include\s*[<"](cupy/complex\.cuh)')
 # One marker file for each group of headers. The wheels and the toolkits put the groups in different folders.
 _HEADER_MARKERS = ("cuda_fp16.h", "cuda/std/type_traits", "crt/host_defines.h")
 _DIAGNOSTIC = re.compile(
@@ -77,6 +80,12 @@ def compile_cuda(
     return compiled
 
 
+def substituted_header(source: str) -> str | None:
+    """The header of CuPy's that the source includes and the emulator has its own version of, if any."""
+    match = _OWN_HEADER.search(source)
+    return match[1] if match else None
+
+
 def warm() -> None:
     """Load NVRTC and let it set itself up, so that forked children do not each pay for that. Starts no thread."""
     compile_cuda('extern "C" __global__ void warm(float* x) { x[threadIdx.x] = sqrtf(x[0]); }')
@@ -126,7 +135,7 @@ def _flags(options: tuple[str, ...], architecture: int, debug: bool) -> tuple[st
     flags = list(options)
     if not any(option.startswith(("-std", "--std")) for option in options):
         flags.append("--std=c++17")
-    flags += [f"-I{folder}" for folder in include_folders()]
+    flags += [f"-I{folder}" for folder in (*include_folders(), _OWN_HEADERS)]
     flags += ["-ftz=true", f"-arch=compute_{target}", "--device-as-default-execution-space"]
     if not {"-G", "--device-debug"} & set(options):
         flags.append("-G" if debug else "-lineinfo")

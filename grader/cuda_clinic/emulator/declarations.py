@@ -10,7 +10,9 @@ from collections.abc import Iterator
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|^[ \t]*#[ \t]*define(?:\\\n|[^\n])*', re.S | re.M)
 _ATTRIBUTE = re.compile(r"\b(?:__launch_bounds__|__align__|alignas|__attribute__)\s*\((?:[^()]|\([^()]*\))*\)")
 _KERNEL = re.compile(r"\b__global__\b[\w\s]*?(\w+)\s*\(((?:[^()]|\([^()]*\))*)\)")
-_STRUCT = re.compile(r"\b(typedef\s+)?struct\s+(\w+)?\s*\{([^{}]*)\}\s*(\w+)?")
+_STRUCT = re.compile(
+    r"\b(typedef\s+)?(?:struct\b|class(?=\s+\w+\s*\{\s*public\b))\s*(\w+)?\s*\{(?:\s*public\s*:)?([^{}]*)\}\s*(\w+)?"
+)
 _DECLARED = re.compile(r"[\w>*&\s](?<!\w)([A-Za-z_]\w*)\s*\)?\s*(?:\[[^\]]*\]\s*)*$")
 _NO_NAMES = re.compile(r"void|bool|char|short|int|long|unsigned|signed|float|double|const|volatile|__restrict__")
 _NOT_A_FIELD = re.compile(r"\b(?:static|using|typedef|friend|operator|enum|__device__|__host__)\b")
@@ -31,7 +33,7 @@ def plain_kernels(source: str) -> list[str]:
 
 
 def structs(source: str) -> dict[str, tuple[str, ...]]:
-    """The member names of each plain top-level struct. A struct whose members are unclear has none."""
+    """The member names of each plain top-level struct or public class. One whose members are unclear has none."""
     code = _outermost(_code(source), keep=1)
     found = {}
     for match in _STRUCT.finditer(code):

@@ -17,7 +17,7 @@ from cuda_clinic.emulator import declarations, ptx
 from cuda_clinic.emulator.compile import Compiled, CompileError, compile_cuda
 from cuda_clinic.emulator.parse import parse
 
-Category = Literal["void", "bool", "int", "float", "struct"]
+Category = Literal["void", "bool", "int", "float", "complex", "struct"]
 _PREFIX = "clinic_probe_"
 _BASIC: dict[str, Category] = {
     "void": "void",
@@ -29,6 +29,11 @@ _BASIC: dict[str, Category] = {
     "float": "float",
     "double": "float",
 }
+_HEADER_TYPES: dict[str, dict[str, Category]] = {
+    "cuda_fp16.h": {"__half": "float"},
+    "cupy/complex.cuh": {"complex<float>": "complex", "complex<double>": "complex"},
+}
+_HEADER_VECTORS = {"cuda_fp16.h": ("__half2",), "cuComplex.h": ("float2", "double2")}
 _ENUM = -1
 _VECTOR = re.compile(r"\b(?:u?(?:char|short|int)|float)[1-4]\b|\b(?:u?long(?:long)?|double)[12]\b")
 # Every name has the prefix, because the student's macros are still in force here.
@@ -132,7 +137,9 @@ class Program:
         return compile_cuda(self.source + probe, *self._settings)
 
     def _probe(self, kernels: Sequence[str], structs: Mapping[str, Sequence[str]]) -> tuple[Compiled, ptx.Module]:
-        basic = _BASIC | ({"__half": "float"} if "cuda_fp16.h" in self.source else {})
+        basic = dict(_BASIC)
+        for header, types in _HEADER_TYPES.items():
+            basic |= types if header in self.source else {}
         compiled = self._compile("\n\n" + "\n".join(_probe_lines(kernels, [*basic, *structs], structs)))
         module = parse(compiled.ptx)
         tables = {name: module.variables.pop(name) for name in list(module.variables) if name.startswith(_PREFIX)}
@@ -143,7 +150,10 @@ class Program:
 
 def _vectors(source: str) -> dict[str, tuple[str, ...]]:
     """The built-in vector types that the source mentions, as the structs that they are."""
-    return {name: tuple("xyzw"[: int(name[-1])]) for name in _VECTOR.findall(source)}
+    names = _VECTOR.findall(source) + [
+        name for header in _HEADER_VECTORS if header in source for name in _HEADER_VECTORS[header]
+    ]
+    return {name: tuple("xyzw"[: int(name[-1])]) for name in names}
 
 
 def _probe_lines(kernels: Sequence[str], types: Sequence[str], structs: Mapping[str, Sequence[str]]) -> Iterator[str]:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cuda_clinic.emulator.compile import CompileError, compile_cuda, nvrtc_version
+from cuda_clinic.emulator.compile import CompileError, compile_cuda, nvrtc_version, substituted_header
+from cuda_clinic.emulator.naming import on_line
 from cuda_clinic.emulator.parse import ParseError
 from cuda_clinic.emulator.signature import Program
 from cuda_clinic.standin.boundary import as_integer
@@ -53,6 +54,10 @@ class Source:
         context, first = current(), error.diagnostics[0]
         if error.unavailable_header:
             raise context.unsupported(f"the emulator does not have the header `{error.unavailable_header}`")
+        if header := substituted_header(self.code):
+            headline = f"the kernel does not compile with the emulator's version of `{header}`"
+            where = on_line(self.line_of()(first.line))
+            raise context.unsupported(headline, f"CuPy's may accept it. The compiler says{where}: {first.message}")
         if self.backend == "nvcc":
             raise context.unsupported("the emulator compiles with NVRTC, which refuses this source", first.message)
         line_of = self.line_of()

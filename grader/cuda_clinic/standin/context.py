@@ -50,7 +50,11 @@ class Context:
     def report(self, kind: Kind, lines: Iterable[str], severity: Severity = "error", **more: Any) -> None:
         """Record a finding on the running line. Empty lines are left out of its message."""
         line = more.pop("line", None) or self.program.line()
-        related = tuple(sorted({each for each in more.pop("related", ()) if each and each != line}))
+        others = set(more.pop("related", ()))
+        if line == self.program.line() and (call := self.program.wrapper_call()) and call[1] != line:
+            lines = [*lines, f"This happens in the call of `{call[0]}` on line {call[1]}."]
+            others.add(call[1])
+        related = tuple(sorted(each for each in others if each and each != line))
         self.add(Finding(kind, severity, line, "\n".join(filter(None, lines)), related, **more))
 
     def add(self, finding: Finding | None) -> None:

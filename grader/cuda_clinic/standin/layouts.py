@@ -45,7 +45,8 @@ def dtype_of(kind: Type) -> np.dtype:
         formats = [(dtype_of(f.type), (f.type.count,)) if f.type.count > 1 else dtype_of(f.type) for f in kind.fields]
         names, offsets = [field.name for field in kind.fields], [field.offset for field in kind.fields]
         return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": kind.base_size})
-    code = {"bool": "b", "int": "u" if kind.name.startswith("unsigned") else "i", "float": "f"}.get(kind.category, "V")
+    integer = "u" if kind.name.startswith("unsigned") else "i"
+    code = {"bool": "b", "int": integer, "float": "f", "complex": "c"}.get(kind.category, "V")
     return np.dtype(f"{code}{kind.base_size}")
 
 

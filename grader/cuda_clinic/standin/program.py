@@ -6,13 +6,14 @@ import itertools
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from inspect import CO_OPTIMIZED
+from inspect import CO_OPTIMIZED, CO_VARARGS
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
 _PACKAGE = str(Path(__file__).parents[1])
 _LONGEST_EXPRESSION = 32
+_LONGEST_WRAPPER = 6  # lines
 _SAME_MEMORY = {"reshape", "view", "ravel", "ndarray", "MemoryPointer", "frombuffer"}
 _NEW_ARRAY = {"array", "arange", "astype", "copy", "empty", "flatten", "full", "ones", "zeros"}
 _SAME_ADDRESS = {"int", "uint64", "int64", "intp", "uintp"}
@@ -57,6 +58,17 @@ class Program:
     def line(self) -> int | None:
         frame = self.frame()
         return frame.f_lineno if frame else None
+
+    def wrapper_call(self) -> tuple[str, int] | None:
+        """When the running line is in a small function that serves several callers: its name, and the calling line."""
+        found = None
+        for inner, outer in itertools.pairwise(filter(self.owns, self.frames())):
+            code = inner.f_code
+            length = max(line or 0 for _, _, line in code.co_lines()) - code.co_firstlineno
+            if length > _LONGEST_WRAPPER or not (code.co_flags & CO_VARARGS or code.co_name in self.helpers):
+                break
+            found = code.co_name, outer.f_lineno
+        return found
 
     def destination(self, or_expression: bool) -> str:
         """Where the running expression's value is about to be stored, such as "planes[2]".

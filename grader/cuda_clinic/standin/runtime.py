@@ -10,6 +10,7 @@ from cuda_clinic.standin.context import current
 from cuda_clinic.standin.errors import INVALID_VALUE, STATUS, CUDARuntimeError
 
 _MEMORY_TYPES = {"pinned": 1, "device": 2, "managed": 3}
+_USUAL_LIMITS = {"cudaLimitStackSize": 1024, "cudaLimitMallocHeapSize": 8 << 20}  # as CUDA documents them
 
 
 def malloc(size: int) -> int:
@@ -139,6 +140,21 @@ def deviceGetAttribute(attrib: int, device: int) -> int:
         if real_cupy.CONSTANTS.get(f"cudaDevAttr{name}") == attrib:
             return value
     raise current().unsupported(f"the emulator does not know device attribute {attrib}")
+
+
+class _DeviceLimits(dict[int, int]):
+    """The limits that the program has set. The emulator's own stack and heap do not depend on them."""
+
+
+def deviceSetLimit(limit: int, value: int) -> None:
+    current().own(_DeviceLimits)[as_integer(limit)] = as_size(value)
+
+
+def deviceGetLimit(limit: int) -> int:
+    known = {real_cupy.CONSTANTS[name]: value for name, value in _USUAL_LIMITS.items()} | current().own(_DeviceLimits)
+    if limit not in known:
+        raise current().unsupported(f"the emulator does not know device limit {limit}")
+    return known[limit]
 
 
 def runtimeGetVersion() -> int:
