@@ -121,7 +121,8 @@ EXERCISES = (
         hints=(
             "With five samples, which lane does lane 0 ask in the first round? Where is that lane by then?",
             "No mask can fetch a value from a lane that has left. Keep all 32 in the shuffles, and give the spare "
-            "ones a level that cannot change the maximum. Can zero?",
+            "ones a level that cannot change the maximum. Would zero do? (A `RawKernel` has no `INFINITY` or "
+            "`FLT_MAX` built in, and you need neither.)",
             "The early return has to go. It was protecting two accesses, the load from `levels` and the store to "
             "`out`, and each now needs protection of its own.",
         ),
@@ -165,7 +166,12 @@ PREDICTIONS = (
     Prediction(
         "what-is-in-shared-memory",
         "What can you count on a `__shared__` variable to hold when a block starts?",
-        ("Zero", "What the previous launch left in it", "Zero in the first launch, and leftovers after", "Nothing"),
+        (
+            "Zero",
+            "What the previous launch left in it",
+            "Zero in the first launch, and leftovers after",
+            "None of these",
+        ),
         answer=3,
         reveal="You may see any of the first three on a GPU, and you can rely on none of them.",
     ),
