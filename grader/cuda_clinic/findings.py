@@ -103,11 +103,14 @@ class Finding:
 
 
 def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """The first finding of each kind on each line, with errors ahead of warnings."""
+    """Findings without repeats, errors first. An error replaces a warning of its kind on its line."""
+    ordered = sorted(findings, key=lambda finding: finding.severity != "error")
+    errors = {(finding.kind, finding.line) for finding in ordered if finding.severity == "error"}
     first: dict[object, Finding] = {}
-    for finding in findings:
-        first.setdefault((finding.kind, finding.severity, finding.line, finding.headline), finding)
-    return tuple(sorted(first.values(), key=lambda finding: finding.severity != "error"))
+    for finding in ordered:
+        if finding.severity == "error" or (finding.kind, finding.line) not in errors:
+            first.setdefault((finding.kind, finding.line, finding.headline), finding)
+    return tuple(first.values())
 
 
 @dataclass(frozen=True)
