@@ -80,6 +80,7 @@ class Step:
     nbytes: int = 0
     launch: Launch | None = None
     # For a copy, the pointers now inside `block`. For a launch, its arguments and the pointers in what they reach.
+    # For an access, all that the host's arrays hold at that moment.
     pointers: tuple[Pointer, ...] = ()
     failed: bool = False
 

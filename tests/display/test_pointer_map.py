@@ -116,11 +116,24 @@ def test_a_host_temporary_is_shown_only_while_it_is_copied():
 
 def test_a_device_address_on_the_host_is_bad_only_when_the_host_follows_one():
     held = Pointer(9, "next", 2, 0x2000, fault="device-pointer-on-host")
-    steps = (Step("copy", 1, 9, 1, pointers=(held,)), Step("wait", 2), Step("access", 3, 2, failed=True))
+    access = Step("access", 3, 2, pointers=(held,), failed=True)
+    steps = (Step("copy", 1, 9, 1, pointers=(held,)), Step("wait", 2), access)
     trace = Trace((TABLE, PLANE, Block(9, "host", "back", 0x9000, 8)), steps)
     assert "next → plane on the device\n" in pointer_map(trace, 0).text
     assert "next → plane on the device  ✗ device address" in pointer_map(trace).text
     assert key_step(replace(trace, steps=steps[:2])) == 1
+
+
+def test_a_pointer_that_the_host_has_mended_is_not_blamed_for_its_crash():
+    copied = Step("copy", 1, 9, 1, pointers=(Pointer(9, "next", 2, 0x2000, fault="device-pointer-on-host"),))
+    trace = Trace((TABLE, PLANE, Block(9, "host", "back", 0x9000, 8)), (copied, Step("access", 3, 2, failed=True)))
+    assert "next →" not in pointer_map(trace).text
+
+
+def test_a_host_array_gives_way_to_a_later_one_of_its_name():
+    sent, fetched = Block(8, "host", "rows", 0x8000, 8), Block(9, "host", "rows", 0x9000, 8)
+    trace = Trace((TABLE, sent, fetched), (Step("copy", 1, 1, 8), Step("copy", 2, 9, 1)))
+    assert {"0x8000", "0x9000"} & set(words(pointer_map(trace, 1).svg)) == {"0x9000"}
 
 
 def test_a_table_stands_above_what_it_points_to():

@@ -128,6 +128,22 @@ def test_the_hosts_access_to_device_memory_is_a_step_and_ends_without_leaks(runn
     assert (run.trace.steps[-1].action, run.trace.steps[-1].block) == ("access", run.trace.blocks[0].id)
 
 
+def test_the_hosts_access_records_what_its_arrays_hold_by_then(runner):
+    program = """
+        plane = cp.zeros(2)
+        table = cp.asarray([plane.data.ptr] * 3)
+        dropped = table.get()
+        back = dropped.copy()
+        del dropped
+        back[0] = back.ctypes.data
+        ctypes.c_int64.from_address(int(back[1])).value
+    """
+    assert arrows(emulate(runner, program).trace, "access") == [
+        ("back", "", "back", 1, ""),
+        ("back", "", "plane", 2, "device-pointer-on-host"),
+    ]
+
+
 def test_a_long_run_keeps_its_launches_and_failures(runner):
     program = f"""
         for _ in range(500):

@@ -87,6 +87,8 @@ class _Memory:
             if mentioned is not None and mentioned in self.known:
                 self.met.setdefault(mentioned, self.known[mentioned])
         self.held.pop(None, None)
+        if step.action == "access":  # the step says what the host holds now; earlier copies are out of date
+            self.held = {holder: held for holder, held in self.held.items() if not self._is_on_host(holder)}
         if step.block is not None and not step.failed and step.action in ("copy", "free"):
             self.held.pop(step.block, None)
             if step.action == "free":
@@ -101,18 +103,16 @@ class _Memory:
         return number in self.met and self.met[number].space == "host"
 
     def tidy(self, step: Step) -> None:
-        """Forgets the host's temporaries and the pointers it holds, unless this step or a pointer involves them."""
+        """Forgets the host's pointers, temporaries and replaced arrays, unless this step or a pointer involves them."""
         involved = {step.block, step.source, *(pointer.target for held in self.held.values() for pointer in held)}
         self.held = {
             holder: [pointer if is_bad(pointer, step) else replace(pointer, fault="") for pointer in pointers]
             for holder, pointers in self.held.items()
             if holder in involved or step.action == "access" or not self._is_on_host(holder)
         }
-        self.met = {
-            number: block
-            for number, block in self.met.items()
-            if block.name or block.space != "host" or number in involved
-        }
+        newest = {block.name: number for number, block in self.met.items() if block.name and block.space == "host"}
+        kept = {*involved, *self.held, *(() if step.action == "access" else newest.values())}
+        self.met = {number: block for number, block in self.met.items() if block.space != "host" or number in kept}
 
 
 def block_name(block: Block | None) -> str:

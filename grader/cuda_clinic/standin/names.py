@@ -53,6 +53,14 @@ class HostArray:
         return self.address <= address < self.address + self.nbytes
 
     @property
+    def is_alive(self) -> bool:
+        """Whether the owner still has these bytes: resizing an array in place can move them."""
+        owner = self.owner()
+        if isinstance(owner, np.ndarray):
+            return (owner.ctypes.data, owner.nbytes) == (self.address, self.nbytes)
+        return owner is not None
+
+    @property
     def title(self) -> str:
         kind = "the ctypes object" if self.dtype is None else "the NumPy array"
         return f"{kind} `{self.name}`" if self.name else "a NumPy array"
@@ -135,13 +143,21 @@ class ProgramNames(Names):
         """The program's array that holds a host address. Unless `named`, one without a name will do."""
         found = self._known_host(address)
         if found is None or (named and not found.name and not found.sought):
-            for name, value, _ in self._values():
-                if isinstance(value, np.ndarray | ctypes.Array | ctypes.Structure):
-                    self.note_host(value, name)
+            self._note_variables()
             found = self._known_host(address)
         if found and named:
             found.sought = True
         return found
+
+    def host_arrays(self) -> list[HostArray]:
+        """The host arrays that the program has now."""
+        self._note_variables()
+        return [array for array in self._hosts.values() if array.is_alive]
+
+    def _note_variables(self) -> None:
+        for name, value, _ in self._values():
+            if isinstance(value, np.ndarray | ctypes.Array | ctypes.Structure):
+                self.note_host(value, name)
 
     def note_host(self, value: Any, name: str = "") -> HostArray | None:
         """Remember a host array for as long as it lives. None when the extent of its buffer is unknown."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -17,7 +18,7 @@ Place = Allocation | HostArray
 # Each action has its own allowance, so that a thousand allocations do not push the launches out.
 _MOST_STEPS = {"allocate": 100, "free": 100, "copy": 100, "launch": 100, "wait": 30, "failed": 10}
 _MOST_TOUCHED = 1 << 21  # elements, over all launches
-_MOST_REACHED = 40  # blocks whose pointers one launch shows
+_MOST_REACHED = 40  # blocks whose pointers one step shows
 _MOST_LEAKS = 100
 _FIRST_HOST_ID = 1 << 30
 
@@ -105,7 +106,10 @@ class Recorder:
         return tuple(found)
 
     def host_faulted(self, allocation: Allocation, line: int | None) -> None:
-        self._steps.append(Step("access", line, self._id(allocation), failed=True))
+        """The host writes to its own arrays unobserved, so read their pointers afresh."""
+        held = (self._pointers(place, self._inside(place)) for place in self._names.host_arrays()[:_MOST_REACHED])
+        pointers = tuple(chain.from_iterable(held))
+        self._steps.append(Step("access", line, self._id(allocation), pointers=pointers, failed=True))
 
     def launched(self, launch: Launch, line: int | None, pointers: tuple[Pointer, ...], failed: bool) -> None:
         if not self._admit("launch", failed):
