@@ -101,8 +101,8 @@ EXERCISES = (
         images=True,
         hints=(
             "In an image 5 pixels wide, which column does column 0 of the result come from? And column 4?",
-            "A pixel stays in its row. Its column and the column that it comes from always add up to the same number, "
-            "which is one less than you may think.",
+            "A pixel stays in its row. Its column and the column that it comes from always add up to the same number. "
+            "Work that number out from `width`, remembering that columns count from 0.",
             "Start from the body of the kernel `label`. The column, the row, the guard and the place to store are the "
             "same. Only the value differs: it is a pixel of `image`.",
         ),
