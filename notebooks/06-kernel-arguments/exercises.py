@@ -51,7 +51,8 @@ def call_on_view(answer: Callable[..., Any], table: np.ndarray, view: str) -> An
     """Take the view on the device, since an upload would close its gaps."""
     import cupy as cp
 
-    return answer(VIEWS[view](cp.asarray(table)))
+    whole_table = cp.asarray(table)  # findings call it by this name
+    return answer(VIEWS[view](whole_table))
 
 
 def balanced(image: np.ndarray, channel: int, gain: float) -> np.ndarray:
@@ -111,7 +112,7 @@ EXERCISES = (
         harness=call_on_view,
         reference=lambda table, view: VIEWS[view](table).sum(axis=1),
         hints=(
-            "Which two numbers were added to get the first wrong total? Where do they lie in memory?",
+            "In the example, which two numbers were added to get the first column's total? Where are they in memory?",
             "`row * width + col` is true only of an array in row order with no gaps. Not every copy is one: some "
             "ways of copying keep a transposed array's order, and some calls do not copy at all.",
             "Before the launch, get an array whose `flags.c_contiguous` is true whatever came in. Or pass both "
