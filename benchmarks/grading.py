@@ -34,7 +34,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 import cuda_clinic
 from cuda_clinic.authoring.answers import KnownAnswers
-from cuda_clinic.authoring.catalog import CONFIG_FILE
+from cuda_clinic.authoring.settings import CONFIG_FILE
 from cuda_clinic.authoring.source import Source
 from cuda_clinic.classroom import pools
 from cuda_clinic.classroom.collect import collect

@@ -9,6 +9,7 @@ from cuda_clinic.authoring.catalog import Catalog
 from cuda_clinic.authoring.regions import solution_of
 from cuda_clinic.authoring.scaffold import scaffold
 from cuda_clinic.authoring.source import Source
+from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.setup import create_course
 from tests.authoring.support import NAME, change_cell, contents, replace, run_module
 
@@ -119,6 +120,13 @@ def test_a_lost_gradebook_is_not_replaced_by_an_empty_one(course):
     (course.root / "gradebook.db").unlink()
     assert "gradebook.db is missing" in build(course, scaffold(course, NAME)).mistakes[0]
     assert not (course.root / "gradebook.db").exists()
+
+
+def test_building_and_grading_both_follow_the_machines_own_nbgrader_settings(course, tmp_path, monkeypatch):
+    (tmp_path / "nbgrader_config.py").write_text("c.CourseDirectory.release_directory = 'handouts'")
+    monkeypatch.setenv("JUPYTER_CONFIG_PATH", str(tmp_path))
+    build(Catalog.find(course.root), scaffold(course, NAME))
+    assert (Course(course.root).folder("release", NAME) / NOTEBOOK).is_file()
 
 
 def test_stock_nbgrader_gives_the_same_release(course):

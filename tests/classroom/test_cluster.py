@@ -41,3 +41,15 @@ def test_a_cluster_without_workers_is_refused_before_any_score_is_touched(graded
     with local_cluster(0) as cluster, pytest.raises(MachineError, match="no workers"):
         grade(graded, NAME, Options(on="emulator", force=True, scheduler=cluster.scheduler_address))
     assert auto_scores(graded, "right") == (2, 3)
+
+
+def test_a_lessons_data_in_a_subfolder_travels_with_the_job(course):
+    source = course.folder("source", NAME)
+    (source / "data").mkdir()
+    (source / "data/size.txt").write_text("37")
+    size = "int(__import__('pathlib').Path(__file__).with_name('data').joinpath('size.txt').read_text())"
+    (source / "exercises.py").write_text((source / "exercises.py").read_text().replace("37", size))
+    Work(course).submit("ada")
+    with local_cluster(1) as cluster:
+        grade(course, NAME, Options(on="emulator", scheduler=cluster.scheduler_address))
+    assert auto_scores(course, "ada") == (2, 3)

@@ -173,6 +173,15 @@ def test_an_instructors_repair_outlives_the_next_collect(course):
     assert submitted(course) == {"al-1": repairs}
 
 
+def test_a_time_that_was_mended_in_notepad_still_orders_attempts(course):
+    def from_exchange(day):
+        return folder(course, {f"al+{NAME}+2027-03-0{day} 10:00:00 UTC/{FILE}": f"day {day}"}, f"exchange-{day}")
+
+    collect(course, NAME, from_exchange(1))
+    (course.folder("submitted", NAME, "al") / "timestamp.txt").write_text("2027-03-03 10:00:00 UTC", "utf-8-sig")
+    assert outcomes(collect(course, NAME, from_exchange(2))) == {"al": "older"}
+
+
 def test_canvas_decides_who_is_late_and_the_zips_dates_do_not(course):
     files = {f"al_LATE_1_5_{FILE}": "a", f"bo_2_6_{FILE}": "b"}
     assert "no due date" in collect(course, NAME, download(course, files)).warnings[0]

@@ -15,7 +15,7 @@ import nbformat
 import psutil
 import pytest
 
-from cuda_clinic.authoring.catalog import CONFIG_FILE
+from cuda_clinic.authoring.settings import CONFIG_FILE
 from cuda_clinic.classroom import jobs, pools
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.gradebook import Ledger, refresh_late_penalties

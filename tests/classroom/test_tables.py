@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cuda_clinic.classroom.roster import Person, read_roster, submission_time, time_zone
+from cuda_clinic.classroom.roster import Person, read_roster
 from cuda_clinic.classroom.tables import as_text, number, read_table
+from cuda_clinic.classroom.times import submission_time, time_zone
 from cuda_clinic.errors import ClinicError
 
 ROSTER = 'id,first name,last name,email\nzo,Zoë,"Müller, Jr.",zo@example.edu\n007,Al,Poe,al@example.edu\n'

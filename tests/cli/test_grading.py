@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cuda_clinic.authoring.catalog import CONFIG_FILE
+from cuda_clinic.authoring.settings import CONFIG_FILE
 from cuda_clinic.classroom import jobs, setup
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.results import Results
@@ -90,6 +90,7 @@ def test_a_failed_init_leaves_only_what_was_there(clinic, tmp_path, monkeypatch)
     ("arguments", "message"),
     [
         ([NAME, "--no-sandbox"], "--on emulator"),
+        ([NAME, "--on", " AUTO", "--no-sandbox"], "no GPU to grade on"),
         ([NAME, "--on", "gpu"], "no NVIDIA GPU"),
         ([NAME, "--on", "legacy"], "cannot judge"),
         ([NAME, "--on", "emulator"], "--no-sandbox"),

@@ -8,16 +8,15 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from nbconvert.exporters import NotebookExporter
-from nbgrader.api import Gradebook
 from nbgrader.converters import GenerateAssignment
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import SaveCells
-from sqlalchemy.exc import DatabaseError
 
 from cuda_clinic.authoring.catalog import Catalog
 from cuda_clinic.authoring.leaks import leaks_in
 from cuda_clinic.authoring.mistakes import mistakes_in
 from cuda_clinic.authoring.preprocessor import UNRELEASED
+from cuda_clinic.authoring.settings import open_gradebook
 from cuda_clinic.authoring.source import Source
 from cuda_clinic.errors import ClinicError
 
@@ -107,16 +106,10 @@ def _read_files(folder: Path, ignore: list[str]) -> dict[str, bytes]:
 
 
 def _enter_in_gradebook(catalog: Catalog, folder: Path) -> None:
-    url = catalog.gradebook_url
-    if url is None:
+    if catalog.gradebook_url is None:
         return
-    if url.startswith("sqlite:///") and not Path(file := url.removeprefix("sqlite:///")).exists():
-        raise ClinicError(f"the gradebook {file} is missing. Restore it, or make a course with `clinic init`")
-    try:
-        with Gradebook(url, CourseDirectory(config=catalog.config).course_id) as gradebook:
-            gradebook.update_or_create_assignment(folder.name)
-    except DatabaseError as error:
-        raise ClinicError(f"the gradebook cannot be used: {error.orig}. Try again, or restore it") from error
+    with open_gradebook(catalog.gradebook_url, CourseDirectory(config=catalog.config).course_id) as gradebook:
+        gradebook.update_or_create_assignment(folder.name)
     _released_notebook(catalog, folder, save=True)
 
 

@@ -1,29 +1,20 @@
 """Where lessons live: in an nbgrader course, or in a checkout of this project."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from nbgrader.coursedir import CourseDirectory
 from traitlets.config import Config
-from traitlets.config.loader import PyFileConfigLoader
 
 from cuda_clinic.authoring.preprocessor import configure
+from cuda_clinic.authoring.settings import CONFIG_FILE, read_settings, refuse_awkward_path
 from cuda_clinic.errors import ClinicError
-
-CONFIG_FILE = "nbgrader_config.py"
 
 
 def is_called(lesson: str, name: str) -> bool:
     """Whether `name` is the lesson's name, its number, or a path to its folder."""
     return Path(name).name in (lesson, lesson.partition("-")[0])
-
-
-def refuse_awkward_path(root: Path, also: str = "") -> None:
-    """nbgrader puts a course's path, unescaped, into the gradebook's URL. `also` adds characters to refuse."""
-    if found := re.search(rf"[?{re.escape(also)}]|%[0-9A-Fa-f]{{2}}", str(root)):
-        raise ClinicError(f"nbgrader cannot work in {root}. A course needs a folder with no `{found[0]}` in its path.")
 
 
 @dataclass(frozen=True)
@@ -55,14 +46,10 @@ class Catalog:
     @classmethod
     def _of_course(cls, root: Path) -> "Catalog":
         refuse_awkward_path(root)
-        try:
-            own = PyFileConfigLoader(CONFIG_FILE, path=str(root)).load_config()
-        except Exception as error:  # the file is the instructor's own Python
-            raise ClinicError(f"{root / CONFIG_FILE} fails with {type(error).__name__}: {error}. Mend it.") from error
         # A course that `clinic init` did not make must still keep wrong/ and right/ to itself.
         config = Config()
         configure(config)
-        config.merge(own)
+        config.merge(read_settings(root))
         course = CourseDirectory(config=config)
         course.root = str(root)
         return cls(root, root / course.source_directory, root / course.release_directory, config, course.db_url)

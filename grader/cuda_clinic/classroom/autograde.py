@@ -16,7 +16,7 @@ from nbgrader.utils import temp_attrs
 from traitlets import Bool, Enum, Integer
 from traitlets.config import Configurable
 
-from cuda_clinic.authoring.catalog import CONFIG_FILE
+from cuda_clinic.authoring.settings import CONFIG_FILE
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.errors import ClinicError
 

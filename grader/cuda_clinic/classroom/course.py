@@ -6,18 +6,16 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Literal
 
-from jupyter_core.paths import jupyter_config_path
 from nbgrader.api import Gradebook
 from nbgrader.coursedir import CourseDirectory
-from sqlalchemy.exc import DatabaseError
 from traitlets.config import Config
-from traitlets.config.loader import PyFileConfigLoader
 
-from cuda_clinic.authoring.catalog import CONFIG_FILE, is_called, refuse_awkward_path
+from cuda_clinic.authoring.catalog import is_called
+from cuda_clinic.authoring.settings import CONFIG_FILE, open_gradebook, read_settings, refuse_awkward_path
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.files import write_atomically
 
@@ -35,7 +33,7 @@ class Course:
                 "Name the course's folder with --course, or make one with `clinic init`."
             )
         refuse_awkward_path(self.root)
-        self.config = _read_config(self.root) if config is None else config
+        self.config = read_settings(self.root) if config is None else config
         self.directory = CourseDirectory(config=self.config, root=str(self.root))
         self.state = self.root / ".clinic"  # what nbgrader has no place for: the seed, the lock and the results
 
@@ -74,19 +72,8 @@ class Course:
             write_atomically(path, secrets.token_hex(32))
         return int.from_bytes(hashlib.sha256(path.read_bytes() + assignment.encode()).digest()[:6])
 
-    @contextmanager
-    def gradebook(self) -> Iterator[Gradebook]:
-        url = self.directory.db_url
-        if url.startswith("sqlite:///") and not os.path.exists(url.removeprefix("sqlite:///")):
-            raise ClinicError(f"The gradebook {url.removeprefix('sqlite:///')} is missing. Restore it from a backup.")
-        try:
-            with Gradebook(url, self.directory.course_id) as gradebook:
-                yield gradebook
-        except DatabaseError as error:
-            raise ClinicError(
-                f"The gradebook cannot be used: {error.orig}. Close whatever else is writing to it and try again; "
-                "if it is damaged, restore it from a backup."
-            ) from error
+    def gradebook(self) -> AbstractContextManager[Gradebook]:
+        return open_gradebook(self.directory.db_url, self.directory.course_id)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -98,18 +85,6 @@ class Course:
             except BlockingIOError:
                 raise ClinicError(f"Another command is working on {self.root}. Try again when it has ended.") from None
             yield
-
-
-def _read_config(root: Path) -> Config:
-    """The user's and the system's nbgrader settings, overridden by the course's."""
-    config = Config()
-    for folder in [*reversed(jupyter_config_path()), str(root)]:
-        if os.path.isfile(os.path.join(folder, CONFIG_FILE)):
-            try:
-                config.merge(PyFileConfigLoader(CONFIG_FILE, path=folder).load_config())
-            except Exception as error:
-                raise ClinicError(f"Mend {folder}/{CONFIG_FILE}. It raised {type(error).__name__}: {error}") from error
-    return config
 
 
 def _wildcard_values(template: Path) -> list[str]:

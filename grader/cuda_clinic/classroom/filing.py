@@ -10,9 +10,10 @@ from typing import Literal
 from cuda_clinic.classroom import sources
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.intake import Filed
-from cuda_clinic.classroom.platforms import TIMESTAMP_FILE, Attempt, read_time
+from cuda_clinic.classroom.platforms import Attempt
 from cuda_clinic.classroom.results import submission_digest, submitted_files
 from cuda_clinic.classroom.sources import Entry, Refused
+from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_stamp, read_time, spell_time, write_stamp
 
 Outcome = Literal["new", "updated", "unchanged", "older", "undecided", "refused"]
 ATTEMPTS_FOLDER = "attempts"
@@ -47,7 +48,7 @@ class Filing:
         *earlier, latest = attempts
         for attempt in earlier:
             if self._unpack(attempt):
-                _write_stamp(self.draft, _format(attempt.timestamp))
+                write_stamp(self.draft, spell_time(attempt.timestamp))
                 self._set_aside(self.draft)
         refused_before = len(self.refused)
         has_files = self._unpack(latest)
@@ -74,7 +75,7 @@ class Filing:
             # It has lost before. A newer date may only mean that an old download was copied or unpacked.
             later = None if later and attempt.goes_by_file_dates else bool(later)
         if not later:
-            _write_stamp(self.draft, _format(attempt.timestamp))
+            write_stamp(self.draft, spell_time(attempt.timestamp))
             self._set_aside(self.draft)
             return "undecided" if later is None else "older"
         if exists:
@@ -82,7 +83,7 @@ class Filing:
             self._set_aside(self.target)
         self.filed = replace(self.filed, submitted="", stamp="", doubt="")
         self._record(attempt, digest, submitted)
-        _write_stamp(self.draft, self.filed.stamp)
+        write_stamp(self.draft, self.filed.stamp)
         self.target.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(self.draft, self.target)
         return "updated" if exists else "new"
@@ -95,13 +96,13 @@ class Filing:
         self._record(attempt, digest, submitted)
         if before.platform == attempt.platform:
             self.filed.order = max(before.order, attempt.order)
-        if self.filed.stamp == before.stamp or read_time(self.filed.stamp) == self._current_time():
+        if self.filed.stamp == before.stamp or read_time(self.filed.stamp) == read_stamp(self.target):
             return False
-        _write_stamp(self.target, self.filed.stamp)
+        write_stamp(self.target, self.filed.stamp)
         return True
 
     def _record(self, attempt: Attempt, digest: str, submitted: datetime | None) -> None:
-        known = _format(submitted) or self.filed.submitted
+        known = spell_time(submitted) or self.filed.submitted
         # Canvas says that work is late but not by how much, so it gets the least lateness there is.
         least_late = self.due + timedelta(seconds=1) if attempt.late and self.due else None
         self.filed = replace(
@@ -111,12 +112,12 @@ class Filing:
             order=attempt.order,
             late=attempt.late,
             submitted=known,
-            stamp=known or _format(least_late),
+            stamp=known or spell_time(least_late),
         )
 
     def _is_later(self, attempt: Attempt) -> bool | None:
         """Whether the attempt came after the one in the submitted folder; None when nothing tells."""
-        if attempt.timestamp and self.filed.platform in ("exchange", "folder") and (current := self._current_time()):
+        if attempt.timestamp and self.filed.platform in ("exchange", "folder") and (current := read_stamp(self.target)):
             return None if attempt.timestamp == current else attempt.timestamp > current
         comparable = attempt.platform == self.filed.platform and attempt.order and self.filed.order
         return attempt.order > self.filed.order if comparable and attempt.order != self.filed.order else None
@@ -124,10 +125,6 @@ class Filing:
     def _is_same_upload(self, attempt: Attempt) -> bool:
         """An earlier download of the same files may bring their time, but not a late mark that was since lifted."""
         return attempt.platform != "exchange" and not attempt.timestamp and attempt.late == self.filed.late
-
-    def _current_time(self) -> datetime | None:
-        path = self.target / TIMESTAMP_FILE
-        return read_time(path.read_text(errors="replace")) if path.is_file() else None
 
     def _set_aside(self, folder: Path) -> None:
         kept = self.course.root / ATTEMPTS_FOLDER / self.student / self.assignment / submission_digest(folder)[:12]
@@ -182,14 +179,3 @@ def _content_digest(folder: Path) -> str:
         if path != folder / TIMESTAMP_FILE:
             digest.update(bytes(path.relative_to(folder)) + b"\0" + hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()
-
-
-def _format(time: datetime | None) -> str:
-    """As nbgrader's exchange writes it."""
-    return time.strftime("%Y-%m-%d %H:%M:%S.%f UTC") if time else ""
-
-
-def _write_stamp(folder: Path, stamp: str) -> None:
-    (folder / TIMESTAMP_FILE).unlink(missing_ok=True)
-    if stamp:
-        (folder / TIMESTAMP_FILE).write_text(stamp)

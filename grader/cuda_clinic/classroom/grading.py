@@ -1,23 +1,24 @@
 """Grade a class: decide whose result is out of date, judge those in parallel, and try the unlucky again alone."""
 
 import itertools
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
 
+from cuda_clinic.classroom.cluster import ClusterPool
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.gradebook import Ledger
 from cuda_clinic.classroom.handout import Handout
 from cuda_clinic.classroom.jobs import Job, Judged
-from cuda_clinic.classroom.pools import ClusterPool, LocalPool, Pool
+from cuda_clinic.classroom.pools import LocalPool, Pool
 from cuda_clinic.classroom.recorder import Recorder, Row
 from cuda_clinic.classroom.results import Results
 from cuda_clinic.classroom.submission import Submission, read_submission
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.exercises import LessonFolder, Verdict, load_lesson
 from cuda_clinic.findings import Backend
+from cuda_clinic.runner.hardware import backend_choice
 
 RETRIES = 2
 POOL_CHECK_SECONDS = 10
@@ -82,12 +83,12 @@ def _select(course: Course, assignment: str, wanted: Collection[str] | None) -> 
 
 def _pool(lesson: LessonFolder, options: Options, students: int) -> Pool:
     if options.scheduler:
-        return ClusterPool(options.scheduler, options.jobs, (path for path in lesson.path.iterdir() if path.is_file()))
+        return ClusterPool(options.scheduler, options.jobs, lesson.path)
     return LocalPool(options.jobs, students)
 
 
 def _prepare(pool: Pool, options: Options) -> Backend:
-    on = options.on or os.environ.get("CLINIC_BACKEND") or "auto"
+    on = backend_choice(options.on)
     backend = pool.prepare(on, options.sandboxed)
     if options.need_gpu and on == "auto" and backend != "gpu":
         raise MachineError(

@@ -8,13 +8,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from nbgrader.utils import parse_utc
-
 from cuda_clinic.classroom.sources import Entry, Refused
+from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_time, time_in
 from cuda_clinic.errors import ClinicError
 
 Platform = Literal["canvas", "moodle", "exchange", "folder"]
-TIMESTAMP_FILE = "timestamp.txt"
 
 CANVAS = re.compile(
     r"(?P<name>.*?)(?P<late>_LATE|_late)?_(?P<id>\d+)_(?:(?P<upload>\d+)_(?P<file>.+)|(?P<page>text|link)\.html)"
@@ -183,16 +181,6 @@ def _other_owner(student: str, entry: Entry) -> str:
     return "" if entry.owner in (None, expected) else f"its files belong to user {entry.owner}, not to {student}"
 
 
-def read_time(text: str) -> datetime | None:
-    """A time as nbgrader writes it, in UTC."""
-    # Given "+0200" as a word of its own, nbgrader's parser takes it for 200 seconds.
-    text = re.sub(r" (?=[+-]\d\d(:?\d\d)?$)", "", text.strip())
-    try:
-        return parse_utc(text) if re.match(r"\d{4}-\d\d-\d\d", text) else None
-    except (ValueError, OverflowError):
-        return None
-
-
 def _sort_folder(
     sorting: Sorting, entries: list[Entry], assignment: str, assignments: Collection[str], students: Collection[str]
 ) -> None:
@@ -243,7 +231,7 @@ def _add_from_folder(sorting: Sorting, key: str, path: tuple[str, ...], entry: E
     attempt = _add(sorting, key, "", path, entry)
     if path == (TIMESTAMP_FILE,):
         try:
-            attempt.timestamp = read_time(entry.read().decode("utf-8-sig", errors="replace"))
+            attempt.timestamp = time_in(entry.read())
         except Refused:
             return  # listed when the attempt is copied
         if attempt.timestamp:

@@ -1,20 +1,15 @@
-"""Where jobs run: this machine's processes, or a Dask cluster."""
+"""Where jobs run, and the usual place: this machine's processes."""
 
 import multiprocessing
 import os
 import signal
-import tempfile
 import threading
-from collections.abc import Iterable
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import replace
-from pathlib import Path
 from typing import Protocol
 
 import psutil
 
 from cuda_clinic.classroom.jobs import Job, Judged, run_job
-from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.exercises import judging_backend
 from cuda_clinic.findings import Backend
 from cuda_clinic.runner import Limits, Sandbox, gpus
@@ -96,49 +91,3 @@ def _follow_parent() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches the whole group; one message is enough
     threading.Thread(target=watch, daemon=True).start()
-
-
-class ClusterPool:
-    """Dask's workers need CUDA Clinic and no shared disk: the lesson travels with each job."""
-
-    def __init__(self, address: str, jobs: int | None, lesson_files: Iterable[Path]) -> None:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise ClinicError("--scheduler needs Dask. Install it with `pip install distributed`.") from None
-        try:
-            self._client = Client(address, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise MachineError(f"No Dask scheduler answers at {address}: {error}") from error
-        self._executor = self._client.get_executor(pure=False)
-        self._files = {path.name: path.read_bytes() for path in lesson_files}
-        self.size = jobs or sum(self._client.nthreads().values())
-
-    def prepare(self, on: str | None, sandboxed: bool) -> Backend:
-        self.check()
-        try:
-            backends = set(self._client.run(prepare_machine, on, sandboxed).values())
-        except (ClinicError, ImportError) as error:
-            raise MachineError(f"A Dask worker cannot grade: {error}") from error
-        if len(backends) > 1:
-            raise MachineError("Only some of the Dask workers have a GPU. Remove the others, or use --on emulator.")
-        return backends.pop()
-
-    def submit(self, job: Job) -> Future[list[Judged]]:
-        return self._executor.submit(_run_with_files, job, self._files)
-
-    def check(self) -> None:
-        if self._client.status != "running" or not self._client.nthreads():
-            raise MachineError("The Dask cluster has no workers. Start some and grade again; finished work is kept.")
-
-    def close(self) -> None:
-        self._client.close()
-
-
-def _run_with_files(job: Job, files: dict[str, bytes]) -> list[Judged]:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, job.lesson.name)
-        folder.mkdir()
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-        return run_job(replace(job, lesson=folder, hide=(*job.hide, folder)))

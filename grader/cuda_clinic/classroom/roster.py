@@ -2,12 +2,9 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cuda_clinic.classroom.tables import Row, Table, number, read_table, squash
 from cuda_clinic.errors import ClinicError
@@ -29,9 +26,6 @@ TITLES = (*LOGIN, *CANVAS_ID, *MOODLE_ID, *NAME, *FIRST_NAME, *LAST_NAME, *EMAIL
 
 PARTICIPANT = re.compile(r"(\D{2,}?)\s*(\d+)")  # "Participant 7", "Teilnehmer/in7"
 FEWEST_WORKSHEET_COLUMNS = 6
-# Moodle's English, then what spreadsheets save. Dates such as 01/02/2027 are left out, because they have two readings.
-DATES = ("%A %d %B %Y", "%A %B %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%d.%m.%Y", "%Y/%m/%d")
-TIME_FORMATS = [f"{date} {time}" for date in DATES for time in ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")]
 
 
 @dataclass(frozen=True)
@@ -83,37 +77,6 @@ def split_name(name: str) -> tuple[str, str]:
     else:
         first, _, last = name.rpartition(" ")
     return first.strip(), last.strip()
-
-
-def time_zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise ClinicError(f"There is no time zone called {name!r}. Give one such as Europe/Berlin or UTC.") from error
-
-
-def submission_time(person: Person, zone: ZoneInfo | None) -> datetime | None:
-    """The row's time in UTC, as nbgrader keeps it. None when the row has none, or nothing says which zone it is in."""
-    if person.submitted in ("", "-"):
-        return None
-    time = _parse_time(person.submitted)
-    if time is None and zone is not None:
-        raise ClinicError(
-            f"The roster gives the time {person.submitted!r} for {person.name or person.login}. Write it as "
-            "2027-03-31 23:59, or download Moodle's worksheet in English, or leave out --timezone."
-        )
-    if time is None or not (time.tzinfo or zone):
-        return None
-    return time.replace(tzinfo=time.tzinfo or zone).astimezone(UTC).replace(tzinfo=None)
-
-
-def _parse_time(text: str) -> datetime | None:
-    with suppress(ValueError):
-        return datetime.fromisoformat(re.sub(" ?UTC$", "Z", text))
-    for form in TIME_FORMATS:
-        with suppress(ValueError):
-            return datetime.strptime(text.replace(",", ""), form)
-    return None
 
 
 def _columns(table: Table) -> tuple[Kind, dict[str, int | None]]:

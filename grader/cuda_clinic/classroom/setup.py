@@ -16,7 +16,7 @@ from sqlalchemy import create_engine, text
 from traitlets.config import Config
 
 from cuda_clinic.authoring import preprocessor
-from cuda_clinic.authoring.catalog import CONFIG_FILE, refuse_awkward_path
+from cuda_clinic.authoring.settings import CONFIG_FILE, refuse_awkward_path
 from cuda_clinic.classroom import autograde
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.feedback import GetKnownGrades, RefreshLatePenalty

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cuda_clinic.classroom.handout import Handout, text_of
-from cuda_clinic.classroom.platforms import read_time
 from cuda_clinic.classroom.results import submission_digest, submitted_files
+from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_stamp
 from cuda_clinic.classroom.written import find_written
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, find_answers, read_notebook
 from cuda_clinic.exercises.answers import essence
 
-RECEIPTS = ("timestamp.txt", "submission_secret.txt")  # nbgrader's, not the student's
+RECEIPTS = (TIMESTAMP_FILE, "submission_secret.txt")  # nbgrader's, not the student's
 FILES_NAMED = 5
 
 
@@ -39,10 +39,9 @@ def read_submission(folder: Path, lesson: LessonFolder, handout: Handout) -> Sub
     # The digest comes first: should the files change while we read, the result is then seen to be stale.
     digest = submission_digest(folder)
     submission = replace(_read_best_file(folder, lesson, handout), digest=digest)
-    receipt = folder / "timestamp.txt"
-    if not receipt.is_file():
+    if not (folder / TIMESTAMP_FILE).is_file():
         return submission
-    if timestamp := read_time(receipt.read_text(encoding="utf-8-sig", errors="replace")):
+    if timestamp := read_stamp(folder):
         return replace(submission, timestamp=timestamp)
     return replace(submission, flags=(*submission.flags, "timestamp.txt holds no date, so lateness is unknown."))
 

@@ -93,10 +93,15 @@ def gpus() -> tuple[Gpu, ...]:
     return () if found.problem else found.gpus
 
 
+def backend_choice(given: str | None) -> str:
+    """What was asked for: `given`, or else CLINIC_BACKEND, or else "auto"."""
+    return (given or os.environ.get("CLINIC_BACKEND") or "auto").strip().lower()
+
+
 def choose_backend(choice: str | None = None) -> Backend:
     """The back end for `choice`, or for CLINIC_BACKEND when it is None. An unusable GPU is never silently replaced."""
     origin = "The back end" if choice else "CLINIC_BACKEND"
-    choice = (choice or os.environ.get("CLINIC_BACKEND") or "auto").strip().lower()
+    choice = backend_choice(choice)
     if choice == "emulator":
         return "emulator"
     if choice == "legacy":

@@ -1,0 +1,50 @@
+"""nbgrader's settings for a course, and the gradebook that they name."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from jupyter_core.paths import jupyter_config_path
+from nbgrader.api import Gradebook
+from sqlalchemy.exc import DatabaseError
+from traitlets.config import Config
+from traitlets.config.loader import PyFileConfigLoader
+
+from cuda_clinic.errors import ClinicError
+
+CONFIG_FILE = "nbgrader_config.py"
+
+
+def refuse_awkward_path(root: Path, also: str = "") -> None:
+    """nbgrader puts a course's path, unescaped, into the gradebook's URL. `also` adds characters to refuse."""
+    if found := re.search(rf"[?{re.escape(also)}]|%[0-9A-Fa-f]{{2}}", str(root)):
+        raise ClinicError(f"nbgrader cannot work in {root}. A course needs a folder with no `{found[0]}` in its path.")
+
+
+def read_settings(root: Path) -> Config:
+    """As nbgrader reads them: the system's and the user's, overridden by the course's."""
+    config = Config()
+    for folder in [*reversed(jupyter_config_path()), str(root)]:
+        if os.path.isfile(file := os.path.join(folder, CONFIG_FILE)):
+            try:
+                config.merge(PyFileConfigLoader(CONFIG_FILE, path=folder).load_config())
+            except Exception as error:  # the file is the instructor's own Python
+                raise ClinicError(f"{file} fails with {type(error).__name__}: {error}. Mend it.") from error
+    return config
+
+
+@contextmanager
+def open_gradebook(url: str, course_id: str) -> Iterator[Gradebook]:
+    """nbgrader alone would put an empty gradebook in the place of a lost one."""
+    if url.startswith("sqlite:///") and not os.path.exists(file := url.removeprefix("sqlite:///")):
+        raise ClinicError(f"The gradebook {file} is missing. Restore it from a backup.")
+    try:
+        with Gradebook(url, course_id) as gradebook:
+            yield gradebook
+    except DatabaseError as error:
+        raise ClinicError(
+            f"The gradebook cannot be used: {error.orig}. Close whatever else is writing to it and try again; "
+            "if it is damaged, restore it from a backup."
+        ) from error
