@@ -12,12 +12,16 @@ import json
 import types
 import typing
 import zlib
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from cuda_clinic.errors import ClinicError
+
 T = TypeVar("T")
 MAX_ARRAY_BYTES = 256 << 20
+_MALFORMED = (ValueError, TypeError, KeyError, EOFError, RecursionError, MemoryError, zlib.error)
 
 
 class DecodeError(ValueError):
@@ -31,8 +35,23 @@ def dumps(value: object, indent: int | None = None) -> str:
 def loads(kind: type[T], text: str | bytes) -> T:
     try:
         return _rebuild(kind, json.loads(text))
-    except (ValueError, TypeError, KeyError, EOFError, RecursionError, MemoryError, zlib.error) as error:
+    except _MALFORMED as error:
         raise DecodeError(f"not a valid {kind.__name__}: {error}") from error
+
+
+def read_stored(kind: type[T], path: Path, newest: int) -> T | None:
+    """A file of ours that has a `format` number; None when there is none. Raises DecodeError if it is damaged."""
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    try:
+        is_newer = json.loads(content)["format"] > newest  # asked first, since a newer file may hold anything
+    except _MALFORMED as error:
+        raise DecodeError(f"not a valid {kind.__name__}: {error}") from error
+    if is_newer:
+        raise ClinicError(f"{path} was written by a newer CUDA Clinic. Upgrade this one.")
+    return loads(kind, content)
 
 
 def _plain(value: object) -> object:

@@ -3,11 +3,11 @@
 import zipfile
 from datetime import datetime
 
+from cuda_clinic.classroom.digests import submission_digest
 from cuda_clinic.classroom.gradebook import Ledger
 from cuda_clinic.classroom.handout import Handout
 from cuda_clinic.classroom.jobs import Judged
 from cuda_clinic.classroom.recorder import Recorder
-from cuda_clinic.classroom.results import submission_digest
 from cuda_clinic.classroom.roster import read_roster
 from cuda_clinic.classroom.submission import Submission
 from cuda_clinic.exercises import Verdict, load_lesson

@@ -18,7 +18,8 @@ import pytest
 from cuda_clinic.authoring.settings import CONFIG_FILE
 from cuda_clinic.classroom import jobs, pools
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.gradebook import Ledger, refresh_late_penalties
+from cuda_clinic.classroom.export import export
+from cuda_clinic.classroom.gradebook import Ledger
 from cuda_clinic.classroom.grading import Options, grade
 from cuda_clinic.classroom.recorder import Recorder
 from cuda_clinic.classroom.results import Results
@@ -312,7 +313,7 @@ def test_due_dates_extensions_and_the_courses_late_plugin_apply(graded, replay):
         gradebook.grant_extension(NAME, "right", days=1)
     assert regrade(course, "right").changes == ("late penalty: 1 -> 0.5",)
     mark(course, "right", WRITTEN, 1)
-    refresh_late_penalties(course, NAME)
+    export(course, NAME, course.root / "grades.csv")
     assert penalty() == pytest.approx(0.6)
     (folder / "timestamp.txt").unlink()
     assert regrade(course, "right").late_penalty == penalty() == 0

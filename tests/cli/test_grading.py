@@ -137,7 +137,7 @@ def test_grade_reports_as_json_and_as_text(clinic, course):
 
     status, out, _ = clinic("grade", NAME, "--on", "emulator", "--no-sandbox")
     assert status == 0
-    assert "bo: no score\n  flag:  [2Jmine.ipynb is damaged" in out
+    assert "bo: no score\n  flag: \\x1b[2Jmine.ipynb is damaged" in out
     assert f"{NAME}, on the emulator: 2 already up to date." in out
     assert "await a mark in the formgrader: 1. " in out
 

@@ -10,10 +10,10 @@ from cuda_clinic.authoring.regions import solution_of, starter_of
 from cuda_clinic.authoring.source import Source
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Exercise
+from cuda_clinic.exercises.verdict import REASONS
 from cuda_clinic.findings import KINDS
 
 VERSION = 1
-REASONS = ("values", "shape", "dtype", "error", "no-function", "not-from-kernel")
 TITLES = {"wrong": "wrong fix", "right": "second answer"}
 LEAST = {"wrong": (3, "wrong fixes"), "right": (1, "second right answer")}
 

@@ -19,6 +19,7 @@ from cuda_clinic.authoring.preprocessor import UNRELEASED
 from cuda_clinic.authoring.settings import open_gradebook
 from cuda_clinic.authoring.source import Source
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises.lessons import lesson_folders
 
 # What running a released notebook leaves beside it.
 LITTER = [".ipynb_checkpoints", "__pycache__", ".clinic"]
@@ -73,8 +74,7 @@ def build(catalog: Catalog, folder: Path, check: bool = False) -> Built:
 
 def orphans(catalog: Catalog) -> list[Path]:
     """Released lessons whose source is gone."""
-    releases = sorted(path.parent for path in catalog.releases.glob("*/exercises.py"))
-    return [release for release in releases if not (catalog.sources / release.name).is_dir()]
+    return [release for release in lesson_folders(catalog.releases) if not (catalog.sources / release.name).is_dir()]
 
 
 def _released_notebook(catalog: Catalog, folder: Path, save: bool = False) -> bytes:

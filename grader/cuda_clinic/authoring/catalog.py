@@ -10,6 +10,7 @@ from traitlets.config import Config
 from cuda_clinic.authoring.preprocessor import configure
 from cuda_clinic.authoring.settings import CONFIG_FILE, read_settings, refuse_awkward_path
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises.lessons import lesson_folders
 
 
 def is_called(lesson: str, name: str) -> bool:
@@ -55,8 +56,7 @@ class Catalog:
         return cls(root, root / course.source_directory, root / course.release_directory, config, course.db_url)
 
     def lessons(self) -> list[Path]:
-        """Every lesson's folder. A course may also hold assignments that are not lessons."""
-        return sorted(path.parent for path in self.sources.glob("*/exercises.py"))
+        return lesson_folders(self.sources)
 
     def select(self, names: Sequence[str]) -> list[Path]:
         """The lessons with these names or numbers, or all of them."""

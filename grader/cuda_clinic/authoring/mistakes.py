@@ -9,6 +9,8 @@ from cuda_clinic.authoring.regions import has_region, solution_of, starter_of
 from cuda_clinic.authoring.source import Source, first_line, grading
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import load_lesson
+from cuda_clinic.exercises.declare import check_id
+from cuda_clinic.exercises.lessons import lesson_folders
 
 SLUG = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 HINTS = 3
@@ -54,7 +56,7 @@ def _declarations(source: Source) -> Iterator[str]:
 
 def _shared_ids(source: Source) -> Iterator[str]:
     folder = source.lesson.path
-    owners = exercise_owners(p.parent for p in folder.parent.glob("*/exercises.py") if p.parent != folder)
+    owners = exercise_owners(other for other in lesson_folders(folder.parent) if other != folder)
     for exercise in source.lesson.exercises:
         if exercise.id in owners:
             yield f"the exercise id `{exercise.id}` is also used in {owners[exercise.id]}. Rename one"
@@ -103,9 +105,10 @@ def _points(source: Source) -> Iterator[str]:
     graded = {grading(cell).grade_id: cell for cell in source.cells if grading(cell).get("grade")}
     total = sum(grading(cell).points for cell in graded.values())
     for exercise in source.lesson.exercises:
-        cell = graded.pop(f"check-{exercise.id}", None)
+        cell = graded.pop(check_id(exercise.id), None)
         if cell is None or grading(cell).solution or not re.search(rf"""check\(["']{exercise.id}["']""", cell.source):
-            yield f"""`check("{exercise.id}")` must be an 'Autograder tests' cell with the id `check-{exercise.id}`"""
+            call = f'`check("{exercise.id}")`'
+            yield f"{call} must be an 'Autograder tests' cell with the id `{check_id(exercise.id)}`"
         elif grading(cell).points != exercise.points:
             yield (
                 f"the points do not add up: `{exercise.id}` is worth {exercise.points:g} in exercises.py "

@@ -15,9 +15,8 @@ def reference_faults(lesson: LessonFolder, exercise: Exercise, seed: int) -> Ite
         yield str(error)
         return
     zero = [name for name in exercise.outputs if all(_zeros_fit(exercise, case, name) for case in cases)]
-    computed = exercise.outputs if exercise.kernel_outputs is None else exercise.kernel_outputs
     for name in zero:
-        if name in computed or len(zero) == len(exercise.outputs):
+        if name in exercise.computed or len(zero) == len(exercise.outputs):
             yield f"zeros would satisfy the reference for `{name}`. Choose other inputs, or a smaller tolerance"
     memorised = (compare(exercise, a.expected, b.expected) is None for a, b in zip(cases, others, strict=False))
     if not zero and all(memorised):

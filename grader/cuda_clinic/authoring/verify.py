@@ -81,7 +81,7 @@ class _Trial:
         for program in self.source.demos:
             for backend in backends_for(program, self.options.on):
                 yield f"demo `{program.id}` on {backend}", partial(self._shows_symptom, program, backend)
-        if (self.lesson.path / "recordings.json").exists() and not self.options.record:
+        if self.lesson.recordings.exists() and not self.options.record:
             yield "recordings", partial(recording_faults, self.source)
         for exercise in self.lesson.exercises:
             for subject, objections in self._claims_of(exercise):

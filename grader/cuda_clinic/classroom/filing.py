@@ -1,6 +1,5 @@
 """Puts one student's attempts on disk: the latest in nbgrader's submitted folder, the others beside it."""
 
-import hashlib
 import shutil
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -9,9 +8,9 @@ from typing import Literal
 
 from cuda_clinic.classroom import sources
 from cuda_clinic.classroom.course import Course
+from cuda_clinic.classroom.digests import submission_digest
 from cuda_clinic.classroom.intake import Filed
 from cuda_clinic.classroom.platforms import Attempt
-from cuda_clinic.classroom.results import submission_digest, submitted_files
 from cuda_clinic.classroom.sources import Entry, Refused
 from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_stamp, read_time, spell_time, write_stamp
 
@@ -150,6 +149,10 @@ class Filing:
         return count > 0
 
 
+def _content_digest(folder: Path) -> str:
+    return submission_digest(folder, without=TIMESTAMP_FILE)
+
+
 def _check_limits(count: int, size: int) -> None:
     if count > sources.MAX_ATTEMPT_FILES:
         raise Refused(f"the attempt has more than {sources.MAX_ATTEMPT_FILES} files")
@@ -171,11 +174,3 @@ def _write_new(folder: Path, path: tuple[str, ...], content: bytes) -> None:
             opened.write(content)
     except (FileExistsError, NotADirectoryError) as error:
         raise Refused("another file of the attempt has the same name") from error
-
-
-def _content_digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in submitted_files(folder):
-        if path != folder / TIMESTAMP_FILE:
-            digest.update(bytes(path.relative_to(folder)) + b"\0" + hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()

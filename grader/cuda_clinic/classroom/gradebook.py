@@ -7,6 +7,8 @@ transaction, and every query uses an index, so the time for each does not grow w
 import datetime
 import sys
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from nbgrader.api import (
     Comment,
@@ -28,6 +30,20 @@ from cuda_clinic.errors import ClinicError
 NO_RESPONSE = "No response."
 
 
+@dataclass(frozen=True)
+class Marks:
+    """One student's rows of the gradebook."""
+
+    grades: dict[str, Any]  # by grade id
+    flagged: bool
+    late: bool
+    late_penalty: float
+    timed: bool
+
+    def by_hand(self, names: list[str]) -> bool:
+        return all(self.grades[name].manual_score is not None for name in names)
+
+
 class Ledger:
     """The gradebook's rows for one assignment. Cells are named by their grade ids."""
 
@@ -45,14 +61,23 @@ class Ledger:
         self.max_scores: dict[str, float] = {cell.name: cell.max_score for cell in graded}
         self._graded = {cell.id: cell.name for cell in graded}
         self._commented = {cell.id: cell.name for cell in notebook.solution_cells + notebook.task_cells}
-        self._assignment_id, self._notebook_id, self._due = row.id, notebook.id, row.duedate
+        self._assignment_id, self._notebook_id = row.id, notebook.id
+        self.has_due_date = row.duedate is not None
         self._db = gradebook.db
         self._late_plugin = _late_plugin(course)
 
-    def students(self) -> list[str]:
-        """Everyone who has a submission in the gradebook."""
-        rows = self._db.query(SubmittedAssignment.student_id).filter_by(assignment_id=self._assignment_id)
-        return sorted(student for (student,) in rows)
+    def marks(self, student: str) -> Marks | None:
+        """None unless every graded cell has its row. It brings the late penalty up to date."""
+        if not (rows := self._find(student)):
+            return None
+        submission, notebook = rows
+        columns = (Grade.cell_id, Grade.auto_score, Grade.manual_score, Grade.needs_manual_grade, Grade.score)
+        found = self._db.query(*columns).filter(Grade.cell_id.in_(self._graded), Grade.notebook_id == notebook.id)
+        grades = {self._graded[row.cell_id]: row for row in found}
+        flagged, timed = bool(notebook.flagged), submission.timestamp is not None
+        late = self.has_due_date and submission.total_seconds_late > 0
+        penalty = self.refresh_penalty(student)[1] if late or notebook.late_submission_penalty else 0
+        return Marks(grades, flagged, late, penalty, timed) if len(grades) == len(self._graded) else None
 
     def auto_scores(self, student: str) -> dict[str, float | None]:
         rows = self._find(student)
@@ -127,7 +152,7 @@ class Ledger:
 
     def _penalise(self, submission: SubmittedAssignment, notebook: SubmittedNotebook) -> float:
         penalty = None
-        if self._due is not None and submission.total_seconds_late > 0:
+        if self.has_due_date and submission.total_seconds_late > 0:
             self._db.flush()
             score = sum(grade.score for grade in self._grades(notebook).values())
             try:
@@ -167,14 +192,6 @@ class Ledger:
     def _comments(self, notebook: SubmittedNotebook) -> dict[str, Comment]:
         rows = self._db.query(Comment).filter(Comment.cell_id.in_(self._commented), Comment.notebook_id == notebook.id)
         return {self._commented[row.cell_id]: row for row in rows}
-
-
-def refresh_late_penalties(course: Course, assignment: str) -> None:
-    """Penalties depend on marks and extensions, which people change after grading."""
-    with course.gradebook() as gradebook:
-        ledger = Ledger(course, gradebook, assignment)
-        for student in ledger.students():
-            ledger.refresh_penalty(student)
 
 
 def _late_plugin(course: Course) -> LateSubmissionPlugin:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cuda_clinic.classroom.cluster import ClusterPool
 from cuda_clinic.classroom.course import Course
@@ -16,7 +16,8 @@ from cuda_clinic.classroom.recorder import Recorder, Row
 from cuda_clinic.classroom.results import Results
 from cuda_clinic.classroom.submission import Submission, read_submission
 from cuda_clinic.errors import ClinicError, MachineError
-from cuda_clinic.exercises import LessonFolder, Verdict, load_lesson
+from cuda_clinic.exercises import LessonFolder, load_lesson
+from cuda_clinic.exercises.judge import unchecked_verdict
 from cuda_clinic.findings import Backend
 from cuda_clinic.runner.hardware import backend_choice
 
@@ -194,19 +195,9 @@ class _Grading:
 
     def _unchecked(self, student: str, submission: Submission, error: Exception) -> list[Judged]:
         """The judge reports a student's faults as verdicts, so an exception is ours or the machine's."""
-        return [
-            Judged.of(
-                Verdict(
-                    exercise=exercise.id,
-                    status="unchecked",
-                    max_points=exercise.points,
-                    backend=self.backend,
-                    seed=self._seed(student),
-                    lesson_version=self.lesson.version,
-                    message=f"The grading machine failed: {type(error).__name__}: {error}",
-                    source=submission.answers.get(exercise.id, ""),
-                    machine_fault=True,
-                )
-            )
+        message, seed = f"The grading machine failed: {type(error).__name__}: {error}", self._seed(student)
+        blanks = (
+            unchecked_verdict(self.lesson, exercise, submission.answers.get(exercise.id, ""), self.backend, seed)
             for exercise in self.lesson.exercises
-        ]
+        )
+        return [Judged.of(replace(blank, message=message, machine_fault=True)) for blank in blanks]

@@ -8,6 +8,7 @@ from typing import Any
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder
+from cuda_clinic.exercises.declare import check_id
 
 RawCell = dict[str, Any]
 
@@ -24,11 +25,6 @@ def tags_of(cell: RawCell) -> dict[str, Any]:
 def is_written(cell: RawCell) -> bool:
     """Whether the cell is an answer that a person marks."""
     return bool(tags_of(cell).get("solution") and tags_of(cell).get("grade"))
-
-
-def check_id(exercise: str) -> str:
-    """The grade id of an exercise's test cell."""
-    return f"check-{exercise}"
 
 
 def regenerate_advice(assignment: str) -> str:

@@ -1,6 +1,5 @@
 """What collecting knows and nbgrader has no place for: platform ids, late marks and what a person must look at."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -53,13 +52,8 @@ def _path(course: Course, assignment: str) -> Path:
 def read_intake(course: Course, assignment: str) -> Intake:
     path = _path(course, assignment)
     try:
-        content = path.read_bytes()
-        if json.loads(content)["format"] > FORMAT:
-            raise ClinicError(f"{path} was written by a newer CUDA Clinic. Upgrade this one.")
-        return codec.loads(Intake, content)
-    except FileNotFoundError:
-        return Intake()
-    except (ValueError, KeyError, TypeError) as error:
+        return codec.read_stored(Intake, path, FORMAT) or Intake()
+    except codec.DecodeError as error:
         raise ClinicError(f"{path} is damaged. Delete it, and collect the latest download again.") from error
 
 

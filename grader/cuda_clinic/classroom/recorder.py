@@ -11,13 +11,14 @@ from typing import Literal
 
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.gradebook import Ledger
-from cuda_clinic.classroom.handout import Handout, check_id, regenerate_advice
+from cuda_clinic.classroom.handout import Handout, regenerate_advice
 from cuda_clinic.classroom.jobs import Judged
 from cuda_clinic.classroom.marked import marked_notebook
 from cuda_clinic.classroom.results import Result, Results
 from cuda_clinic.classroom.submission import RECEIPTS, Submission
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder
+from cuda_clinic.exercises.declare import check_id
 from cuda_clinic.files import write_atomically
 from cuda_clinic.findings import Backend
 
@@ -56,8 +57,8 @@ class Recorder:
         stored = self.ledger.auto_scores(result.student)
         return (
             bool(stored)
-            and all(stored.get(check_id(verdict.exercise)) == verdict.points for verdict in result.verdicts)
-            and not any(verdict.machine_fault for verdict in result.verdicts)
+            and result.agrees_with(stored)
+            and not result.machine_fault
             and (self.course.folder("autograded", self.lesson.name, result.student) / self.handout.file).is_file()
             and not self.results.staleness(result, self.lesson.version)
         )
@@ -133,7 +134,7 @@ class Recorder:
             changes=tuple(changes),
             notes=result.notes,
             flags=result.flags,
-            machine_fault=any(verdict.machine_fault for verdict in result.verdicts),
+            machine_fault=result.machine_fault,
         )
 
     def _write_notebook(self, result: Result, submission: Submission, judged: list[Judged]) -> None:

@@ -19,17 +19,10 @@ from cuda_clinic.classroom.results import Result
 from cuda_clinic.classroom.scores import NO_SUBMISSION, UNMARKED, Score, Scoresheet
 from cuda_clinic.display import safe, verdict_text
 from cuda_clinic.exercises import LessonFolder, Verdict
+from cuda_clinic.exercises.verdict import REASONS
 
 COMMON_FAULTS = 12
 HISTOGRAM_BARS = 11
-FAULT_NAMES = {
-    "values": "wrong values",
-    "shape": "wrong shape",
-    "dtype": "wrong dtype",
-    "error": "raised an exception",
-    "no-function": "function not defined",
-    "not-from-kernel": "result not from a kernel",
-}
 
 
 @dataclass
@@ -44,7 +37,7 @@ class Fault:
 
     @property
     def name(self) -> str:
-        return FAULT_NAMES.get(self.reason, self.reason)
+        return REASONS.get(self.reason, self.reason)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,15 +4,14 @@ Scores live in nbgrader's gradebook. A record says what they were made from and 
 submission without one is ungraded, whatever else a dying grader left behind.
 """
 
-import hashlib
-import json
-import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuda_clinic import codec
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.errors import ClinicError
+from cuda_clinic.classroom.digests import submission_digest
+from cuda_clinic.exercises.declare import check_id
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.files import write_atomically
 from cuda_clinic.findings import Backend
@@ -45,26 +44,13 @@ class Result:
             return None
         return sum(verdict.points or 0 for verdict in self.verdicts)
 
+    @property
+    def machine_fault(self) -> bool:
+        return any(verdict.machine_fault for verdict in self.verdicts)
 
-def submitted_files(folder: Path) -> list[Path]:
-    """The plain files of a submission. Links are not followed: one could lead to the solution or to a classmate."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        found += [Path(parent, name) for name in names]
-    return sorted(path for path in found if path.is_file() and not path.is_symlink())
-
-
-def submission_digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in submitted_files(folder):
-        digest.update(os.fsencode(path.relative_to(folder)) + b"\0")
-        try:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError:
-            digest.update(b"unreadable")
-    return digest.hexdigest()
+    def agrees_with(self, auto_scores: Mapping[str, float | None]) -> bool:
+        """Whether the gradebook's automatic scores, by grade id, are this result's."""
+        return all(auto_scores.get(check_id(verdict.exercise)) == verdict.points for verdict in self.verdicts)
 
 
 class Results:
@@ -114,9 +100,6 @@ class Results:
 def _read(path: Path) -> Result | None:
     """A damaged record counts as none, so its submission is graded again."""
     try:
-        content = path.read_bytes()
-        if json.loads(content)["format"] > FORMAT:
-            raise ClinicError(f"{path} was written by a newer CUDA Clinic. Upgrade this one.")
-        return codec.loads(Result, content)
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return codec.read_stored(Result, path, FORMAT)
+    except codec.DecodeError:
         return None

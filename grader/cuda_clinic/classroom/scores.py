@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from nbgrader.api import Grade, Gradebook, Student, SubmittedAssignment, SubmittedNotebook
+from nbgrader.api import Gradebook, Student
 
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.gradebook import Ledger
-from cuda_clinic.classroom.handout import check_id
+from cuda_clinic.classroom.gradebook import Ledger, Marks
 from cuda_clinic.classroom.intake import Filed, read_intake
 from cuda_clinic.classroom.results import Result, Results
 from cuda_clinic.exercises import load_lesson
+from cuda_clinic.exercises.declare import check_id
 
 NO_SUBMISSION = "There is no submission."
 UNMARKED = "Written answers await a mark in the formgrader. `--automatic-only` exports the exercises alone."
@@ -39,20 +38,6 @@ class Score:
         return None if self.raw is None else round(max(0, self.raw - self.late_penalty), 6)
 
 
-@dataclass(frozen=True)
-class _Marks:
-    """One student's rows of the gradebook."""
-
-    grades: dict[str, Any]  # by grade id
-    flagged: bool
-    late: bool
-    late_penalty: float
-    timed: bool
-
-    def by_hand(self, names: list[str]) -> bool:
-        return all(self.grades[name].manual_score is not None for name in names)
-
-
 class Scoresheet:
     """One assignment's scores. Hold the course's lock while it is in use: it brings late penalties up to date."""
 
@@ -62,14 +47,9 @@ class Scoresheet:
         self._course, self._db = course, gradebook.db
         self._ledger = Ledger(course, gradebook, assignment)
         self._results = Results(course, assignment)
-        row = gradebook.find_assignment(assignment)
-        (notebook,) = row.notebooks
-        self._assignment_id, self._notebook_id = row.id, notebook.id
-        self._has_due_date = row.duedate is not None
-        self._cells = {cell.id: cell.name for cell in notebook.grade_cells + notebook.task_cells}
         checks = {check_id(exercise.id) for exercise in self.lesson.exercises}
-        self._automatic = [name for name in self._cells.values() if name in checks]
-        self._counted = self._automatic if automatic_only else list(self._cells.values())
+        self._automatic = [name for name in self._ledger.max_scores if name in checks]
+        self._counted = self._automatic if automatic_only else list(self._ledger.max_scores)
         self.max_points = sum(self._ledger.max_scores[name] for name in self._counted)
         self.automatic_max = sum(exercise.points for exercise in self.lesson.exercises)
 
@@ -82,7 +62,7 @@ class Scoresheet:
             first_name, last_name, email = people.get(student, ("", "", ""))
             filed = self.intake.students.get(student, Filed("folder"))
             result, reason = self._result(student) if student in submitters else (None, filed.doubt or NO_SUBMISSION)
-            marks = self._marks(student) if result else None
+            marks = self._ledger.marks(student) if result else None
             raw, penalty = None, 0.0
             if result:
                 reason = self._objection(result, marks, filed)
@@ -100,38 +80,19 @@ class Scoresheet:
             return None, f"Since it was graded, {stale}. Run `clinic grade`."
         return result, ""
 
-    def _marks(self, student: str) -> _Marks | None:
-        found = (
-            self._db.query(SubmittedAssignment, SubmittedNotebook)
-            .filter(SubmittedAssignment.assignment_id == self._assignment_id, SubmittedAssignment.student_id == student)
-            .filter(SubmittedNotebook.notebook_id == self._notebook_id)
-            .filter(SubmittedNotebook.assignment_id == SubmittedAssignment.id)
-            .one_or_none()
-        )
-        if found is None:
-            return None
-        submission, notebook = found
-        columns = (Grade.cell_id, Grade.auto_score, Grade.manual_score, Grade.needs_manual_grade, Grade.score)
-        rows = self._db.query(*columns).filter(Grade.cell_id.in_(self._cells), Grade.notebook_id == notebook.id)
-        grades = {self._cells[row.cell_id]: row for row in rows}
-        flagged, late = bool(notebook.flagged), self._has_due_date and submission.total_seconds_late > 0
-        penalty = self._ledger.refresh_penalty(student)[1] if late or notebook.late_submission_penalty else 0
-        timed = submission.timestamp is not None
-        return _Marks(grades, flagged, late, penalty, timed) if len(grades) == len(self._cells) else None
-
-    def _objection(self, result: Result, marks: _Marks | None, filed: Filed) -> str:
+    def _objection(self, result: Result, marks: Marks | None, filed: Filed) -> str:
         """Why the gradebook's total is not to be given out yet; empty when it is."""
-        if marks is None or not _agree(result, marks):
+        if marks is None or not result.agrees_with({name: grade.auto_score for name, grade in marks.grades.items()}):
             return "The gradebook does not hold what grading found. Run `clinic grade`."
-        if filed.late and self._has_due_date and not (filed.stamp or marks.timed):
+        if filed.late and self._ledger.has_due_date and not (filed.stamp or marks.timed):
             return UNTIMED
         unchecked = [check_id(verdict.exercise) for verdict in result.verdicts if verdict.points is None]
         if not marks.by_hand(self._automatic):
             if filed.doubt:
                 return filed.doubt
             if not result.verdicts or not marks.by_hand(unchecked):
-                worth_a_retry = any(verdict.machine_fault for verdict in result.verdicts)
-                return " ".join([*result.flags, "Grade it again." if worth_a_retry else "Mark it in the formgrader."])
+                remedy = "Grade it again." if result.machine_fault else "Mark it in the formgrader."
+                return " ".join([*result.flags, remedy])
             marking_settled_it = unchecked and len(result.flags) == len(unchecked)
             if marks.flagged and not marking_settled_it:
                 return " ".join([*result.flags, "It is flagged: look at it, then clear the flag in the formgrader."])
@@ -142,13 +103,8 @@ class Scoresheet:
             return f"The mark for {', '.join(old)} is older than the grading. Confirm it in the formgrader."
         return ""
 
-    def _total(self, marks: _Marks) -> tuple[float, float]:
+    def _total(self, marks: Marks) -> tuple[float, float]:
         """The counted cells' points, and their share of the late penalty."""
         raw = sum(marks.grades[name].score for name in self._counted)
         whole = sum(grade.score for grade in marks.grades.values())
         return raw, marks.late_penalty * raw / whole if whole else 0
-
-
-def _agree(result: Result, marks: _Marks) -> bool:
-    stored = {name: grade.auto_score for name, grade in marks.grades.items()}
-    return all(stored.get(check_id(verdict.exercise)) == verdict.points for verdict in result.verdicts)

@@ -22,6 +22,7 @@ from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.feedback import GetKnownGrades, RefreshLatePenalty
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import bundled
+from cuda_clinic.exercises.lessons import lesson_folders
 
 FOLDERS = ("source", "release", "submitted", "autograded", "feedback")
 ENTRIES = (*FOLDERS, "gradebook.db", CONFIG_FILE)  # the configuration, which marks a course, arrives last
@@ -41,7 +42,7 @@ def create_course(root: Path, lessons: Sequence[Path] | None = None) -> Course:
         raise ClinicError(f"{root} already has {', '.join(taken)}, so nothing was changed. Choose another folder.")
     refuse_awkward_path(root.resolve(), also="[*")  # nbgrader's own commands take these for a pattern
     if lessons is None:
-        lessons = sorted(path.parent for path in bundled("solutions").glob("*/exercises.py"))
+        lessons = lesson_folders(bundled("solutions"))
     try:
         root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=root) as draft:

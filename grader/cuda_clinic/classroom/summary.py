@@ -4,6 +4,7 @@ from collections import Counter
 
 from cuda_clinic.classroom.grading import Summary
 from cuda_clinic.classroom.recorder import Row
+from cuda_clinic.display import safe
 
 
 def is_remarkable(row: Row) -> bool:
@@ -26,7 +27,7 @@ def student_lines(row: Row, max_points: float) -> list[str]:
     groups = (("changed", row.changes), ("flag", row.flags), ("note", row.notes))
     lines = [head, *(f"  {label}: {text}" for label, texts in groups for text in texts)]
     # File names and messages are the student's, and could hold a terminal's escape codes.
-    return ["".join(letter if letter.isprintable() else " " for letter in line) for line in lines]
+    return [safe.line(line, safe.TERMINAL_WIDTH) for line in lines]
 
 
 def closing_lines(summary: Summary) -> list[str]:

@@ -1,6 +1,7 @@
 """Options and output that the commands share."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,8 @@ On = Annotated[
     str | None,
     typer.Option("--on", metavar="auto|gpu|emulator", help="The back end. Default: CLINIC_BACKEND, then auto."),
 ]
+Assignment = Annotated[str, typer.Argument(help="The lesson's name or number, such as 01-pointer-overwrite.")]
+CourseFolder = Annotated[Path, typer.Option("--course", metavar="DIR", help="The course's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
 # Markup, emoji codes and wrapping are off, so that users' text is printed as it is.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cuda_clinic.cli.common import AsJson, err, out, print_json
+from cuda_clinic.cli.common import AsJson, Assignment, CourseFolder, err, out, print_json
 from cuda_clinic.errors import ClinicError
 
 if TYPE_CHECKING:
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Assignment = Annotated[str, typer.Argument(help="The lesson's name or number, such as 01-pointer-overwrite.")]
-CourseFolder = Annotated[Path, typer.Option("--course", metavar="DIR", help="The course's folder.")]
 Encoding = Annotated[str | None, typer.Option(help="The table's code page, such as cp1251, if it is not Unicode.")]
 
 NAMES_SHOWN = 20
@@ -181,4 +179,4 @@ def _printable(text: str) -> str:
     """Names are the students' own, and could hold a terminal's escape codes."""
     from cuda_clinic.display import safe
 
-    return safe.line(text, 4000)
+    return safe.line(text, safe.TERMINAL_WIDTH)

@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from cuda_clinic.cli.common import AsJson, On, err, out, print_json
-from cuda_clinic.cli.exchange import Assignment, CourseFolder
+from cuda_clinic.cli.common import AsJson, Assignment, CourseFolder, On, err, out, print_json
 
 app = typer.Typer()
 

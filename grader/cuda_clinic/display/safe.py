@@ -5,6 +5,7 @@ import re
 # Controls (terminal escapes among them), bidirectional overrides, surrogates, and what XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _LINE_END = re.compile("\r\n|\r|\n")
+TERMINAL_WIDTH = 4000  # a terminal wraps, so this only stops a flood
 LARGEST = 1 << 96  # more than the threads of any launch, and still within a float's range
 
 

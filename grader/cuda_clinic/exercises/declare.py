@@ -52,6 +52,11 @@ class Exercise:
     images: bool = False  # show two- and three-dimensional values as images
     debug_pass: bool = False  # also look for findings in unoptimised (-G) code
 
+    @property
+    def computed(self) -> tuple[str, ...]:
+        """The outputs that the answer's kernels must compute."""
+        return self.outputs if self.kernel_outputs is None else self.kernel_outputs
+
 
 @dataclass(frozen=True)
 class Symptom:
@@ -94,3 +99,8 @@ class Lesson:
     demos: tuple[Demo, ...] = ()
     predictions: tuple[Prediction, ...] = ()
     core: bool = False  # part of the short path through the course
+
+
+def check_id(exercise: str) -> str:
+    """The grade id of an exercise's test cell."""
+    return f"check-{exercise}"

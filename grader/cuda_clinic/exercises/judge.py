@@ -62,6 +62,19 @@ def judging_backend(choice: str | None) -> Backend:
     return backend
 
 
+def unchecked_verdict(lesson: LessonFolder, exercise: Exercise, source: str, on: Backend, seed: int) -> Verdict:
+    """What an answer has until something is proved about it."""
+    return Verdict(
+        exercise=exercise.id,
+        status="unchecked",
+        max_points=exercise.points,
+        backend=on,
+        seed=seed,
+        lesson_version=lesson.version,
+        source=source,
+    )
+
+
 def judge(
     runner: Runner,
     lesson: LessonFolder,
@@ -78,15 +91,7 @@ def judge(
     """
     if on == "legacy":
         raise ValueError("legacy cannot judge; get the back end from judging_backend")
-    blank = Verdict(
-        exercise=exercise.id,
-        status="unchecked",
-        max_points=exercise.points,
-        backend=on,
-        seed=seed,
-        lesson_version=lesson.version,
-        source=source or "",
-    )
+    blank = unchecked_verdict(lesson, exercise, source or "", on, seed)
     if source is None:
         return replace(blank, status="missing", message=f"No cell starts with `%%exercise {exercise.id}`.")
     try:
@@ -101,7 +106,7 @@ class _Hearing:
     def __init__(self, runner: Runner, lesson: LessonFolder, exercise: Exercise, blank: Verdict) -> None:
         self.runner, self.exercise, self.blank = runner, exercise, blank
         self.cases = draw_cases(lesson, exercise, blank.seed)
-        self.muted = [] if exercise.kernel_outputs == () else draw_cases(lesson, exercise, blank.seed, draw=1)
+        self.muted = draw_cases(lesson, exercise, blank.seed, draw=1) if exercise.computed else []
         self.job = make_job(lesson, exercise, blank.source, [case.invocation() for case in self.cases])
 
     def decide(self, on: Backend, quick: bool) -> Verdict:

@@ -74,7 +74,7 @@ def doubt_kernels(
     exercise: Exercise, judged: Sequence[tuple[Case, Call]], muted: Sequence[tuple[Case, Call]]
 ) -> Doubt | None:
     """Why the kernels seem not to have done the work, for an answer whose values were right."""
-    names = exercise.outputs if exercise.kernel_outputs is None else exercise.kernel_outputs
+    names = exercise.computed
     if names and not any(call.trace.launches for _, call in judged):
         return Doubt(f"No kernel ran, and this exercise asks for a kernel to compute `{names[0]}`.")
     doubts = [doubt for name in names if (doubt := _doubt_about(exercise, name, muted))]

@@ -32,8 +32,12 @@ class LessonFolder:
         return self.path / f"{self.name}.ipynb"
 
     @property
+    def recordings(self) -> Path:
+        return self.path / "recordings.json"
+
+    @property
     def version(self) -> str:
-        """Changes whenever anything that decides a score does."""
+        """Changes whenever exercises.py does. A file that it reads does not count."""
         return hashlib.sha256(self.code.encode()).hexdigest()[:12]
 
     @property
@@ -82,8 +86,13 @@ def describe_mistake(error: Exception, file: Path) -> str:
     return f"{f' (line {lines[-1]})' if lines else ''}: {type(error).__name__}: {error}"
 
 
+def lesson_folders(root: Path | str) -> list[Path]:
+    """A folder is a lesson if it has an exercises.py. A course may also hold assignments that are not lessons."""
+    return [file.parent for file in sorted(Path(root).glob("*/exercises.py"))]
+
+
 def load_lessons(root: Path | str) -> list[LessonFolder]:
-    return [load_lesson(file.parent) for file in sorted(Path(root).glob("*/exercises.py"))]
+    return [load_lesson(folder) for folder in lesson_folders(root)]
 
 
 def bundled(part: Literal["solutions", "notebooks"]) -> Path:

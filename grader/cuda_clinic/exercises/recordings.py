@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from cuda_clinic import codec
 from cuda_clinic.errors import ClinicError
-from cuda_clinic.exercises.cells import read_text
 from cuda_clinic.exercises.lessons import LessonFolder
+from cuda_clinic.files import write_atomically
 from cuda_clinic.findings import Run
 from cuda_clinic.runner import Job
 
@@ -47,21 +47,16 @@ class _File:
 
 
 def load_recordings(lesson: LessonFolder) -> dict[str, Recording]:
-    path = lesson.path / "recordings.json"
-    if not path.exists():
-        return {}
     try:
-        file = codec.loads(_File, read_text(path))
+        file = codec.read_stored(_File, lesson.recordings, FORMAT)
     except codec.DecodeError as error:
-        raise ClinicError(f"{path} is damaged, or from a newer CUDA Clinic. Restore it or upgrade.") from error
-    if file.format > FORMAT:
-        raise ClinicError(f"{path} was written by a newer CUDA Clinic. Upgrade to read it.")
-    return file.recordings
+        raise ClinicError(f"{lesson.recordings} is damaged. Restore it, or delete it.") from error
+    return file.recordings if file else {}
 
 
 def save_recordings(lesson: LessonFolder, recordings: Mapping[str, Recording]) -> None:
     text = codec.dumps(_File(FORMAT, dict(sorted(recordings.items()))), indent=1)
-    (lesson.path / "recordings.json").write_text(text + "\n", encoding="utf-8")
+    write_atomically(lesson.recordings, text + "\n")
 
 
 def recording_for(lesson: LessonFolder, source: str) -> Run | None:

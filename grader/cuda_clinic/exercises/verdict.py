@@ -9,6 +9,15 @@ from cuda_clinic.findings import Backend, Finding
 from cuda_clinic.trace import Trace
 
 Status = Literal["passed", "failed", "missing", "unchecked"]
+# The grounds for failing that are neither a finding nor a rule, each with a few words for it.
+REASONS = {
+    "values": "wrong values",
+    "shape": "wrong shape",
+    "dtype": "wrong dtype",
+    "error": "raised an exception",
+    "no-function": "function not defined",
+    "not-from-kernel": "result not from a kernel",
+}
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class Verdict:
     """`unchecked` means that nothing was proved either way: it has no points, and a person must look.
 
     `reasons` holds every ground for failing, the one that `message` explains first. Each is a finding's kind,
-    "rule:ID", or one of "values", "shape", "dtype", "error", "no-function" and "not-from-kernel".
+    "rule:ID", or one of REASONS.
     """
 
     exercise: str

@@ -8,6 +8,7 @@ from nbformat.sign import NotebookNotary
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder
+from cuda_clinic.exercises.declare import check_id
 from cuda_clinic.files import write_atomically
 from cuda_clinic.notebook.cells import exercise_words
 from cuda_clinic.notebook.starters import starter_of
@@ -70,6 +71,6 @@ def _restore_cell(notebook: nbformat.NotebookNode, lesson: LessonFolder, exercis
     cell = _answer_cells(_read(lesson.notebook), exercise_id)[0]
     if any(other.get("id") == cell.get("id") for other in notebook.cells):
         cell.id = nbformat.v4.new_code_cell().id
-    checks = (index for index, other in enumerate(notebook.cells) if _grade_id(other) == f"check-{exercise_id}")
+    checks = (index for index, other in enumerate(notebook.cells) if _grade_id(other) == check_id(exercise_id))
     notebook.cells.insert(next(checks, len(notebook.cells)), cell)
     return cell

@@ -12,6 +12,7 @@ from typing import Any
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, load_lesson
+from cuda_clinic.exercises.lessons import lesson_folders
 from cuda_clinic.files import write_atomically
 
 DEFAULT_NAME = "work"
@@ -52,9 +53,9 @@ class WorkFolder:
     def lessons(self) -> tuple[list[LessonFolder], list[str]]:
         """The lessons that load, and what is wrong with the others: one broken lesson must not hide the rest."""
         lessons, problems = [], []
-        for declaration in sorted(self.path.glob("*/exercises.py")):
+        for folder in lesson_folders(self.path):
             try:
-                lessons.append(load_lesson(declaration.parent))
+                lessons.append(load_lesson(folder))
             except ClinicError as error:
                 problems.append(f"{error} (`clinic start` restores a lesson's support files.)")
         return lessons, problems
