@@ -142,7 +142,6 @@ class Run:
     findings: tuple[Finding, ...] = ()
     trace: Trace = field(default_factory=Trace)
     calls: tuple[Call, ...] = ()
-    seconds: float = 0.0
 
     @property
     def unsupported(self) -> bool:
@@ -153,3 +152,8 @@ class Run:
         """Whether the program is certainly wrong. The error that an unsupported feature raises does not count."""
         stopped_by_us = self.unsupported and self.backend != "gpu"
         return any(finding.is_fault for finding in self.findings) or (self.error is not None and not stopped_by_us)
+
+
+def other_lines(line: int | None, lines: Iterable[int | None]) -> tuple[int, ...]:
+    """For `Finding.related_lines`."""
+    return tuple(dict.fromkeys(each for each in lines if each and each != line))

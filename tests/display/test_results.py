@@ -145,11 +145,6 @@ def test_markdown_is_rendered_and_html_in_it_is_not():
     assert [tag.name for tag in page(html).find_all()] == ["p", "strong", "code"]
 
 
-def test_a_card_escapes_its_title_and_keeps_its_body():
-    card = page(display.card_html("<i>Hint</i>", "<em>Look</em>"))
-    assert (card.b.text, card.em.text, card.i) == ("<i>Hint</i>", "Look", None)
-
-
 @pytest.mark.parametrize(("named", "kinds"), [("`out[6]`", ["threads"]), ("`outer`", [])])
 def test_unset_values_get_the_thread_map_of_their_own_buffer_only(named, kinds):
     unset = Finding("uninitialized-read", "error", 1, f"never set\nNothing gave a value to {named}.")

@@ -48,7 +48,7 @@ def function(body):
 def test_module():
     module = parse(SAMPLE)
     kernel = module.functions["k"]
-    assert (module.version, list(module.functions), list(module.externs)) == ("9.0", ["helper", "k"], ["vprintf"])
+    assert list(module.functions) == ["helper", "k"]
     assert [(p.name, p.size, p.align) for p in kernel.params] == [("pointer", 8, 8), ("pair", 32, 16)]
     assert kernel.directives == {"maxntid": (128, 1, 1)}
     assert kernel.registers == {"%p1": "pred", "%r1": "b32", "%r2": "b32"}
@@ -58,7 +58,7 @@ def test_module():
     assert kernel.body[0] == Instruction("ld", ("shared::cta", "v2", "u32"), operands, Negated(Register("%p1")), 4, 4)
     assert kernel.body[1].operands == (Group((Symbol("out#1"),)), Register("%r1"), Group(()))
     assert kernel.body[2].operands == (Group(()), Symbol("helper"), Group(()))
-    assert module.variables["table"].relocations == (Relocation(0, 8, "data", 4, True), Relocation(8, 8, "helper"))
+    assert module.variables["table"].relocations == (Relocation(0, 8, "data", 4), Relocation(8, 8, "helper"))
 
 
 def test_inner_scopes_shadow_registers_and_labels():
@@ -84,7 +84,7 @@ def test_initialisers(declaration, size, data):
 
 def test_address_in_a_packed_struct():
     variable = parse(".global .u8 v[3] = {7, 0xFF(generic(x)+2), 0xFF00(generic(x)+2)};").variables["v"]
-    assert variable.relocations == (Relocation(1, 1, "x", 2, True, 0), Relocation(2, 1, "x", 2, True, 1))
+    assert variable.relocations == (Relocation(1, 1, "x", 2, 0), Relocation(2, 1, "x", 2, 1))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_lines_follow_inlining_and_fill_gaps():
 def test_lines_of_compiled_code(debug):
     source = "void put(int* x) {\n *x = 1;\n}\n__global__ void k(int* x, double* y) {\n put(x);\n *y = sin(*y);\n}"
     functions = parse(compile_cuda(source, debug=debug).ptx).functions.values()
-    stores = [step for each in functions if each.line for step in each.body if step.opcode == "st"]
+    stores = [step for each in functions for step in each.body if step.opcode == "st" and step.line]
     assert {step.line for step in stores if not {"param", "local"} & {*step.modifiers}} == {2, 6}
 
 

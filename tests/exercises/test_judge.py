@@ -6,7 +6,7 @@ import pytest
 from cuda_clinic import codec
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.exercises import Verdict, compare, judge
-from cuda_clinic.exercises.trial import harness_source
+from cuda_clinic.exercises.harness import harness_source
 from cuda_clinic.findings import Call
 from cuda_clinic.runner import Gpu, Runner
 from tests.exercises.support import ANSWER, LESSON, edited, make_lesson

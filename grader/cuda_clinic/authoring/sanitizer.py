@@ -9,11 +9,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import cuda_clinic
 from cuda_clinic.authoring import replay
 from cuda_clinic.errors import MachineError
 from cuda_clinic.exercises import LessonFolder
-from cuda_clinic.runner import Job
+from cuda_clinic.magic import without_magic
+from cuda_clinic.runner.paths import search_path
 
 TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
 CLEAN = re.compile(r"^=+ (ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards)", re.MULTILINE)
@@ -36,7 +36,7 @@ def sanitizer_faults(tool: str, lesson: LessonFolder, exercise: str, solution: s
     # A failed CUDA call raises in CuPy, so one that gets past it was expected, as when a library probes the driver.
     watcher = [find_sanitizer(), "--tool", tool, "--report-api-errors", "no", "--error-exitcode", "1"]
     program = [sys.executable, "-m", replay.__name__, str(lesson.path.resolve()), exercise, str(seed)]
-    status, output = _run([*watcher, *program], Job(solution).program, lesson.path)
+    status, output = _run([*watcher, *program], without_magic(solution), lesson.path)
     if status != 0 or replay.FINISHED not in output or not CLEAN.search(output):
         lines = [line for line in output.splitlines() if "Host Frame" not in line and line.strip("= ")]
         shown = lines if len(lines) <= 16 else [*lines[:10], "...", *lines[-5:]]
@@ -44,9 +44,6 @@ def sanitizer_faults(tool: str, lesson: LessonFolder, exercise: str, solution: s
 
 
 def _run(command: list[str], text: str, folder: Path) -> tuple[int, str]:
-    package_root = str(Path(cuda_clinic.__file__).resolve().parents[1])
-    inherited = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([*inherited, package_root])}
     with subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
@@ -55,7 +52,7 @@ def _run(command: list[str], text: str, folder: Path) -> tuple[int, str]:
         encoding="utf-8",
         errors="replace",
         cwd=folder,
-        env=environment,
+        env={**os.environ, "PYTHONPATH": search_path()},
         start_new_session=True,  # so that a time-out ends the program as well as the sanitizer
     ) as process:
         try:

@@ -1,5 +1,6 @@
 """Judge one student's answers. A job may run on another machine, and writes nothing to the course."""
 
+import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -37,9 +38,15 @@ class Judged:
         return cls(slim, verdict_html(shown, pictures=verdict.status == "failed"), verdict_text(shown))
 
 
+@functools.lru_cache(1)
+def _sandbox(hide: tuple[Path, ...]) -> Sandbox:
+    """Only a command line, so students share nothing through it. Trying it out for each of them would be slow."""
+    return Sandbox.find(hide)
+
+
 def run_job(job: Job) -> list[Judged]:
     lesson = load_lesson(job.lesson)
-    sandbox = Sandbox.find(hide=list(job.hide)) if job.sandboxed else None
+    sandbox = _sandbox(job.hide) if job.sandboxed else None
     devices = [gpu.index for gpu in gpus()] if job.backend == "gpu" else []
     # Contexts are made one at a time, and that bounds a class. Values do not depend on streams overlapping.
     limits = Limits(gpu_queues=1)

@@ -8,7 +8,7 @@ from cuda_clinic.display.choice import run_pictures, verdict_pictures
 from cuda_clinic.display.comparison import comparison_picture
 from cuda_clinic.display.launch import launch_picture
 from cuda_clinic.display.layouts import layouts_picture
-from cuda_clinic.display.pages import card_html, markdown_html, picture_html, run_html, runs_html, verdict_html
+from cuda_clinic.display.pages import markdown_html, picture_html, run_html, runs_html, verdict_html
 from cuda_clinic.display.picture import Picture
 from cuda_clinic.display.pointers import key_step, pointer_map
 from cuda_clinic.display.race import race_picture
@@ -18,7 +18,6 @@ from cuda_clinic.display.touches import thread_maps, touched_by
 
 __all__ = [
     "Picture",
-    "card_html",
     "comparison_picture",
     "finding_text",
     "key_step",

@@ -8,7 +8,7 @@ import base64
 import functools
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 NAME = Markup(
     '<code style="padding:0 3px;border-radius:3px;color:inherit;background-color:rgba(128,134,144,0.2)">{}</code>'
 )
-Tone = Literal["plain", "passed", "failed", "warning"]
 Pictures = bool | Sequence[Picture]  # True for those that explain the fault, False for none, or exactly these
 
 
@@ -73,11 +72,6 @@ def templates() -> "Environment":
 
 def _render(name: str, **values: object) -> str:
     return templates().get_template(f"{name}.html.j2").render(values)
-
-
-def card_html(title: str, body_html: str, tone: Tone = "plain") -> str:
-    """A card like those of the results. The title is text; the body is HTML that the caller has made safe."""
-    return _render("card", title=safe.line(title), body=Markup(body_html), tone=tone)
 
 
 def picture_html(picture: Picture) -> str:

@@ -186,4 +186,5 @@ def thread_map(trace: Trace, step: int, touches: Touches, source: str = "", elem
         "" if element is None else touched_by(trace, step, touches, element),
         step,
         touches,
+        element,
     )

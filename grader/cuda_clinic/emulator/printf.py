@@ -6,6 +6,8 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cuda_clinic.emulator.addresses import round_up
+
 # The driver knows fewer specifiers than C does. It prints others, such as %zu and %.*f, as they stand.
 _SPECIFIER = re.compile(
     r"%(?P<flags>[-+ #0]*)(?P<width>\*|\d*)(?:\.(?P<precision>\d*))?(?P<size>hh|h|ll|l|)"
@@ -44,7 +46,7 @@ class _Arguments:
 
     def take(self, size: int) -> bytes:
         """Each argument is aligned to its own size."""
-        start = -(-self.offset // size) * size
+        start = round_up(self.offset, size)
         self.offset, self.count = start + size, self.count + 1
         return self.read(start, size)
 

@@ -127,14 +127,13 @@ class Instruction:
 class Relocation:
     """An address inside an initialiser: `size` bytes of `symbol + addend`, from its byte `first_byte`, go to `offset`.
 
-    The symbol names a variable or a function. Unless `generic`, the address is within the symbol's own space.
+    The symbol names a function, or a variable in global or constant memory, whose address is generic as it stands.
     """
 
     offset: int
     size: int
     symbol: str
     addend: int = 0
-    generic: bool = False
     first_byte: int = 0
 
 
@@ -176,15 +175,12 @@ class Function:
     labels: dict[str, int] = field(default_factory=dict)
     branch_targets: dict[str, tuple[str, ...]] = field(default_factory=dict)
     body: list[Instruction] = field(default_factory=list)
-    line: int = 0
 
 
 @dataclass(slots=True)
 class Module:
-    """`functions` have bodies. `externs`, such as vprintf and malloc, are only declared."""
+    """`functions` are those with bodies: vprintf and malloc, for example, are only declared."""
 
-    version: str = ""
     target: tuple[str, ...] = ()
     variables: dict[str, Variable] = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)
-    externs: dict[str, Function] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """The findings of one launch, with repeats merged into one example and a count of threads."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,8 +56,3 @@ class Report:
 
 def _rank(finding: Finding) -> tuple[bool, int]:
     return finding.severity != "error", _EFFECTS.get(finding.kind, 0)
-
-
-def other_lines(line: int | None, lines: Iterable[int | None]) -> tuple[int, ...]:
-    """For `Finding.related_lines`."""
-    return tuple(dict.fromkeys(each for each in lines if each and each != line))

@@ -13,7 +13,7 @@ import numpy as np
 
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import Names, on_line, sentence, title
-from cuda_clinic.findings import Access, Finding
+from cuda_clinic.findings import Access, Finding, other_lines
 
 Action = Literal["read", "write", "atomic"]
 Clock = dict[int, int]  # for each stream's id, how much of its work comes before
@@ -57,7 +57,8 @@ class _Work:
     uses: Sequence[Use]
 
 
-def _join(clock: Clock, other: Clock) -> None:
+def join(clock: Clock, other: Clock) -> None:
+    """Move `clock` on until all that comes before `other` comes before it too."""
     for stream, number in other.items():
         clock[stream] = max(clock.get(stream, 0), number)
 
@@ -98,24 +99,24 @@ class Streams:
 
     def wait(self, stream: Stream, event: Clock) -> None:
         """Make a stream's later work wait for an event."""
-        _join(stream.clock, event)
+        join(stream.clock, event)
         self._publish(stream)
 
     def synchronize(self, event: Clock | None = None) -> None:
         """The host waits for an event, or for the whole device. For a stream, pass `record(stream)`."""
-        _join(self._host, self._all if event is None else event)
+        join(self._host, self._all if event is None else event)
         unfinished = [work for work in self._pending if work.number > self._host.get(work.stream.id, 0)]
         self._pending = deque(unfinished, maxlen=_PENDING_KEPT)
 
     def _catch_up(self, stream: Stream) -> None:
-        _join(stream.clock, self._host)
+        join(stream.clock, self._host)
         if stream.blocking:
-            _join(stream.clock, self._blocking if stream is self.default else self.default.clock)
+            join(stream.clock, self._blocking if stream is self.default else self.default.clock)
 
     def _publish(self, stream: Stream) -> None:
-        _join(self._all, stream.clock)
+        join(self._all, stream.clock)
         if stream.blocking:
-            _join(self._blocking, stream.clock)
+            join(self._blocking, stream.clock)
 
     def _check(self, earlier: _Work, later: _Work) -> bool:
         clashes = ((old, new) for new in later.uses for old in earlier.uses if old.clashes(new))
@@ -138,6 +139,6 @@ class Streams:
             "error",
             later.line,
             "\n".join(lines),
-            related_lines=(earlier.line,) if earlier.line and earlier.line != later.line else (),
+            related_lines=other_lines(later.line, [earlier.line]),
             accesses=(Access(first, old.action, earlier.line), Access(second, new.action, later.line)),
         )

@@ -6,10 +6,10 @@ from cuda_clinic.exercises.compare import compare
 from cuda_clinic.exercises.declare import Demo, Exercise, Lesson, Prediction, Rule, Symptom
 from cuda_clinic.exercises.judge import judge, judging_backend
 from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
-from cuda_clinic.exercises.magic import Magic, parse_magic
 from cuda_clinic.exercises.recordings import Recording, load_recordings, recording_for, save_recordings
 from cuda_clinic.exercises.trial import Case, draw_cases
 from cuda_clinic.exercises.verdict import Mismatch, Status, Verdict
+from cuda_clinic.magic import Magic, parse_magic
 
 __all__ = [
     "Answers",

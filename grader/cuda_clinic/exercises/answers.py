@@ -20,7 +20,7 @@ from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.cells import Cell, read_notebook
 from cuda_clinic.exercises.declare import Exercise
 from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
-from cuda_clinic.exercises.magic import MAGIC_LINE
+from cuda_clinic.magic import MAGIC_LINE, named_id
 
 _BY_FUNCTION, _BY_METADATA, _BY_MAGIC = range(3)
 # A neighbouring cell that was merged into the answer's. A student's own `check(x)` takes no id in quotes.
@@ -75,11 +75,6 @@ def _without_notebook_lines(source: str) -> str:
     return _HEAD.sub(lambda head: _IPYTHON_LINE.sub("", head[0]), _NOTEBOOK_LINE.sub("", source), count=1)
 
 
-def _named_id(magic: re.Match[str]) -> str:
-    words = re.sub(r"--on[= ]\s*\S+|--\S+", "", magic[2]).split()
-    return words[0].strip("'\"").lower() if words else ""
-
-
 def _parts(source: str) -> Iterator[tuple[re.Match[str] | None, str]]:
     """Each magic in a cell, with the program that it heads. There are several where cells were merged."""
     magics = list(MAGIC_LINE.finditer(source))
@@ -102,7 +97,7 @@ def _claims(cells: Sequence[Cell], exercises: Sequence[Exercise]) -> Iterator[_C
         for magic, source in _parts(cell.source):
             scratch = magic is not None and magic[1] == "cuda"
             defined = [exercise for exercise in exercises if _defines(source, exercise.function)]
-            named = by_id.get(_named_id(magic)) if magic and not scratch else None
+            named = by_id.get(named_id(magic).lower()) if magic and not scratch else None
             if named:
                 yield _Claim(named, source, _BY_MAGIC if cell.kind == "code" else _BY_METADATA, number)
             if named in defined:
@@ -179,6 +174,6 @@ def lesson_of(notebook: Path, cells: Sequence[Cell]) -> LessonFolder:
     best = max(lessons, key=lambda lesson: (evidence(lesson), lesson.name == notebook.stem), default=None)
     if best and (evidence(best) or best.name == notebook.stem):
         return best
-    ids = [_named_id(magic) for cell in cells for magic in MAGIC_LINE.finditer(cell.source) if magic[1] == "exercise"]
+    ids = [named_id(magic) for cell in cells for magic in MAGIC_LINE.finditer(cell.source) if magic[1] == "exercise"]
     cause = f"No lesson has an exercise `{ids[0]}`" if ids else f"{notebook.name} has no `%%exercise` cell"
     raise ClinicError(f"{cause}. Check the id, or name the folder that holds its exercises.py with --lesson.")

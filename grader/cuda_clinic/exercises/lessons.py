@@ -13,6 +13,7 @@ from typing import Literal, TypeVar
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.cells import read_text
 from cuda_clinic.exercises.declare import Demo, Exercise, Lesson, Prediction
+from cuda_clinic.runner.paths import PACKAGE
 
 _Item = TypeVar("_Item", Exercise, Demo, Prediction)
 
@@ -97,5 +98,4 @@ def load_lessons(root: Path | str) -> list[LessonFolder]:
 
 def bundled(part: Literal["solutions", "notebooks"]) -> Path:
     """The course's own lessons: inside the package when it came from a wheel, and beside it in a checkout."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "course" / part if (package / "course").is_dir() else package.parents[1] / part
+    return PACKAGE / "course" / part if (PACKAGE / "course").is_dir() else PACKAGE.parents[1] / part

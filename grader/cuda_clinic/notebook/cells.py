@@ -6,7 +6,7 @@ Grading reads the cell's own text, and findings cite the editor's lines, so the 
 
 import re
 
-from cuda_clinic.exercises.magic import MAGIC_LINE
+from cuda_clinic.magic import MAGIC_LINE
 
 
 def exercise_words(source: str) -> list[str]:

@@ -5,17 +5,18 @@ import operator
 import ipywidgets
 
 from cuda_clinic.display import launch_picture, picture_html, picture_text
+from cuda_clinic.display.cells import ceiling
+from cuda_clinic.display.launch import MOST_THREADS
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.notebook.screen import View, show
 
-LARGEST_BLOCK = 1024
 LARGEST_GRID = 2**31 - 1
 
 
 def explore(size: int = 1000, block: int = 256, grid: int = 3) -> None:
     """Show which of `size` elements get a thread from `grid` blocks of `block` threads."""
-    size = _count("size", size, LARGEST_BLOCK * LARGEST_GRID)
-    block, grid = _count("block", block, LARGEST_BLOCK), _count("grid", grid, LARGEST_GRID)
+    size = _count("size", size, MOST_THREADS * LARGEST_GRID)
+    block, grid = _count("block", block, MOST_THREADS), _count("grid", grid, LARGEST_GRID)
     picture = launch_picture(grid, block, size)
     show(View(picture_text(picture), picture_html(picture), lambda: _sliders(size, block, grid)))
 
@@ -34,10 +35,10 @@ def _sliders(size: int, block: int, grid: int) -> ipywidgets.Widget:
         style, layout = {"description_width": "175px"}, ipywidgets.Layout(width="600px", max_width="95%")
         return ipywidgets.IntSlider(value, min=1, max=largest, description=description, style=style, layout=layout)
 
-    enough_blocks = -(-size // block)
+    enough_blocks = ceiling(size, block)
     sliders = [
         slider("grid (blocks)", grid, max(16, 2 * grid, 2 * enough_blocks)),
-        slider("block (threads in each)", block, LARGEST_BLOCK),
+        slider("block (threads in each)", block, MOST_THREADS),
         slider("size (elements)", size, max(2 * size, 2 * grid * block)),
     ]
     picture = ipywidgets.HTML()

@@ -11,6 +11,7 @@ from jupyterlab_server.workspaces_handler import WorkspacesManager
 
 from cuda_clinic.files import write_atomically
 from cuda_clinic.notebook.workfolder import START_PAGE, WorkFolder
+from cuda_clinic.runner.paths import search_path
 
 # Defaults only: whatever the student sets in JupyterLab wins.
 LAB_DEFAULTS = {
@@ -49,9 +50,8 @@ def _configure(work: WorkFolder) -> Path:
         "display_name": "Python 3 (CUDA Clinic)",
         "language": "python",
     }
-    if search_path := os.environ.get("PYTHONPATH"):
-        # The kernel starts in a lesson's folder, where relative entries would lead nowhere.
-        kernel["env"] = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))}
+    if os.environ.get("PYTHONPATH"):
+        kernel["env"] = {"PYTHONPATH": search_path()}
     config = work.state / "jupyter"
     with work.locked():
         write_atomically(config / "kernels/python3/kernel.json", json.dumps(kernel))

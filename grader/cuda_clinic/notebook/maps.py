@@ -3,6 +3,8 @@
 import ipywidgets
 
 from cuda_clinic.display import Picture, key_step, picture_html, pointer_map, thread_map, thread_maps
+from cuda_clinic.display.memory_scene import block_name
+from cuda_clinic.display.touches import block_of
 from cuda_clinic.exercises import Verdict
 from cuda_clinic.findings import Run
 from cuda_clinic.notebook.screen import footnote
@@ -52,9 +54,9 @@ def _element_chooser(trace: Trace, source: str, first: Picture | None) -> ipywid
         picture.value = picture_html(thread_map(trace, step, touches, source, element.value))
 
     def change_buffer(_: object = None) -> None:
-        _, touches = maps[buffer.value]
+        step, touches = maps[buffer.value]
         element.max = len(touches.writes) - 1
-        element.value = _telling_element(touches)
+        element.value = thread_map(trace, step, touches).element or 0
         draw()
 
     change_buffer()
@@ -65,16 +67,9 @@ def _element_chooser(trace: Trace, source: str, first: Picture | None) -> ipywid
 
 
 def _label(trace: Trace, step: int, touches: Touches) -> str:
-    name = next((block.name for block in trace.blocks if block.id == touches.block), "") or "unnamed"
+    name = block_name(block_of(trace, touches))
     launches = sum(earlier.launch is not None for earlier in trace.steps[: step + 1])
     return f"{name}, launch {launches} (line {trace.steps[step].line})"
-
-
-def _telling_element(touches: Touches) -> int:
-    """The first element that was overrun, or else the first that was not written exactly once."""
-    if len(touches.writes) > touches.length:
-        return touches.length
-    return int((touches.writes != 1).argmax())
 
 
 MAPS = {"pointers": ("Pointer map", _pointer_stepper), "threads": ("Thread map", _element_chooser)}

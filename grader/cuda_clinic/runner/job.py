@@ -3,7 +3,6 @@
 import hashlib
 import math
 import os
-import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,9 +10,9 @@ import numpy as np
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.findings import Call
+from cuda_clinic.magic import without_magic
 
 NO_FUNCTION = "The answer does not define the function"
-_CELL_MAGIC = re.compile(r"\A((?:[ \t]*(?:#.*)?\n)*)[ \t]*%%(?:cuda|exercise)\b.*")
 
 
 def _default_seconds() -> float:
@@ -84,8 +83,7 @@ class Job:
 
     @property
     def program(self) -> str:
-        """The source without its `%%` line, and with every other line where the editor shows it."""
-        return _CELL_MAGIC.sub(r"\1", self.source.replace("\r\n", "\n"))
+        return without_magic(self.source)
 
 
 @dataclass(frozen=True)

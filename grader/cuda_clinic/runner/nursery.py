@@ -14,14 +14,14 @@ from cuda_clinic import codec
 from cuda_clinic.findings import Backend
 from cuda_clinic.runner.hardware import visible_device
 from cuda_clinic.runner.job import Limits
-from cuda_clinic.runner.sandbox import PACKAGE, Sandbox
+from cuda_clinic.runner.paths import search_path
+from cuda_clinic.runner.sandbox import Sandbox
 
 
 def _environment(backend: Backend, limits: Limits, sandbox: Sandbox | None, gpu: int, temporary: str) -> dict[str, str]:
     variables = sandbox.environment() if sandbox else {**os.environ, "TMPDIR": temporary}
-    inherited = [os.path.abspath(part) for part in variables.get("PYTHONPATH", "").split(os.pathsep) if part]
     variables |= {
-        "PYTHONPATH": os.pathsep.join([str(PACKAGE.parent), *inherited]),
+        "PYTHONPATH": search_path(variables),
         "PYTHONHASHSEED": "0",  # so that a regrade repeats the run
         "PYTHONUTF8": "1",
         "PYTHONIOENCODING": "utf-8:backslashreplace",

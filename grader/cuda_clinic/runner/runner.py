@@ -114,7 +114,6 @@ class Runner:
         self, job: Job, on: Backend, reuse: bool = False, started: Callable[[Worker], None] | None = None
     ) -> Run:
         """Run a job on one back end. With `reuse`, a GPU worker that met no error stays for the next job."""
-        start = time.perf_counter()
         with self._worker(on, started) as worker:
             body, *calls = worker.run(job)
             run = Run(
@@ -128,7 +127,6 @@ class Runner:
                 findings=distinct(body.findings),
                 trace=body.trace,
                 calls=tuple(calls),
-                seconds=time.perf_counter() - start,
             )
             if on == "gpu" and reuse and not any(call.error for call in (body, *calls)):
                 self._keep(worker)

@@ -1,7 +1,6 @@
 """Bubblewrap around the workers: no network, no other processes, and only an allow-list of folders."""
 
 import compileall
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -11,14 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuda_clinic.errors import MachineError
+from cuda_clinic.runner.paths import PACKAGE, library_folders
 
-PACKAGE = Path(__file__).resolve().parents[1]
 SCRATCH_BYTES = 512 << 20
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf.d")
 # Root could write these even with no capabilities. The NVIDIA driver does not start if all of /proc is read-only.
 _KERNEL_SETTINGS = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/driver", "/proc/fs")
-_LIBRARIES = ("numpy", "psutil", "cuda", "nvidia", "cupy")
 _FOLDER_VARIABLES = ("CUDA_PATH", "CUDA_HOME", "LD_LIBRARY_PATH")
 _VARIABLES = (*_FOLDER_VARIABLES, "PATH", "CONDA_PREFIX", "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE")
 _REMEDY = (
@@ -26,15 +24,6 @@ _REMEDY = (
     "it to create user namespaces; a container may need to be given that right. "
     "To grade work that you trust without it, pass --no-sandbox."
 )
-
-
-def library_folders() -> list[Path]:
-    """The folders that workers import from, other than this package's."""
-    folders = []
-    for name in _LIBRARIES:
-        spec = importlib.util.find_spec(name)
-        folders += [Path(place).parent for place in (spec and spec.submodule_search_locations) or ()]
-    return list(dict.fromkeys(folders))
 
 
 def _allowed() -> list[Path]:

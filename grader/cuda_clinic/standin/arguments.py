@@ -15,7 +15,7 @@ from cuda_clinic.emulator.signature import Parameter, Type
 from cuda_clinic.findings import Severity
 from cuda_clinic.standin import layouts
 from cuda_clinic.standin.array import ndarray
-from cuda_clinic.standin.boundary import type_name
+from cuda_clinic.standin.boundary import unsupported_type
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.memory import MemoryPointer
 
@@ -35,7 +35,7 @@ def packed(value: Any) -> np.ndarray:
     if type(value) is int and not -(2**63) <= value < 2**64:
         raise OverflowError("Python int too large to convert to C long")
     if isinstance(value, str | bytes) or not isinstance(value, int | float | complex | np.generic | np.ndarray):
-        raise TypeError(f"Unsupported type <class '{type_name(value)}'>")
+        raise unsupported_type(value)
     return np.asarray(value).reshape(())
 
 

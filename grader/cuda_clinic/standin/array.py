@@ -11,10 +11,11 @@ import numpy as np
 
 from cuda_clinic.standin import indexing, uploads
 from cuda_clinic.standin.boundary import expect, exposed, theirs
+from cuda_clinic.standin.devices import Device
 from cuda_clinic.standin.elements import Elements, Opened
 from cuda_clinic.standin.memory import MemoryPointer
 from cuda_clinic.standin.operations import Operation, apply, change
-from cuda_clinic.standin.streams import Device, get_current_stream
+from cuda_clinic.standin.streams import get_current_stream
 from cuda_clinic.standin.ufuncs import ufunc
 
 ARRAY_TYPE = "cupy._core.core._ndarray_base"

@@ -103,6 +103,11 @@ def type_name(value: object) -> str:
     return kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__name__}"
 
 
+def unsupported_type(value: object) -> TypeError:
+    """What CuPy says of a value that it cannot pass to a kernel."""
+    return TypeError(f"Unsupported type <class '{type_name(value)}'>")
+
+
 def expect(value: object, kind: type, parameter: str, expected: str = "") -> None:
     """The check that CuPy's compiled functions make of a typed parameter."""
     if not isinstance(value, kind):

@@ -8,7 +8,7 @@ from cuda_clinic.emulator.device import Device
 from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.emulator.memory import Allocation, Origin, Space
 from cuda_clinic.emulator.naming import title
-from cuda_clinic.findings import Finding, Kind, Severity
+from cuda_clinic.findings import Finding, Kind, Severity, other_lines
 from cuda_clinic.standin.errors import STATUS, CUDADriverError, CUDARuntimeError
 from cuda_clinic.standin.names import ProgramNames
 from cuda_clinic.standin.program import Program
@@ -54,7 +54,7 @@ class Context:
         if line == self.program.line() and (call := self.program.wrapper_call()) and call[1] != line:
             lines = [*lines, f"This happens in the call of `{call[0]}` on line {call[1]}."]
             others.add(call[1])
-        related = tuple(sorted(each for each in others if each and each != line))
+        related = tuple(sorted(other_lines(line, others)))
         self.add(Finding(kind, severity, line, "\n".join(filter(None, lines)), related, **more))
 
     def add(self, finding: Finding | None) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.standin import indexing, memory, uploads
+from cuda_clinic.standin import indexing, memory, pools, uploads
 from cuda_clinic.standin.array import ARRAY_TYPE, ndarray
 from cuda_clinic.standin.boundary import as_shape, expect, theirs
 from cuda_clinic.standin.context import current
@@ -126,12 +126,12 @@ def get_array_module(*args: Any) -> Any:
     return sys.modules["cupy"] if any(isinstance(value, ndarray) for value in args) else np
 
 
-def get_default_memory_pool() -> memory.MemoryPool:
-    return memory.allocators().pool
+def get_default_memory_pool() -> pools.MemoryPool:
+    return pools.allocators().pool
 
 
-def get_default_pinned_memory_pool() -> memory.MemoryPool:
-    return memory.allocators().pinned_pool
+def get_default_pinned_memory_pool() -> pools.MemoryPool:
+    return pools.allocators().pinned_pool
 
 
 def make_aligned_dtype(dtype: Any, *, alignment: int = -1) -> np.dtype:

@@ -10,9 +10,10 @@ from cuda_clinic.emulator.storage import poison
 from cuda_clinic.emulator.streams import Action, Use
 from cuda_clinic.standin.boundary import as_shape, theirs, type_name
 from cuda_clinic.standin.context import current
-from cuda_clinic.standin.memory import MemoryPointer, alloc
+from cuda_clinic.standin.memory import MemoryPointer
 from cuda_clinic.standin.names import Named
 from cuda_clinic.standin.places import Range, check_range
+from cuda_clinic.standin.pools import alloc
 
 
 def device_dtype(dtype: Any) -> np.dtype:

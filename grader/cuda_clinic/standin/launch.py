@@ -7,7 +7,6 @@ from typing import Any
 
 from cuda_clinic.emulator.kernel import Kernel
 from cuda_clinic.emulator.naming import counted
-from cuda_clinic.emulator.ptx import Function as Definition
 from cuda_clinic.emulator.signature import Parameter
 from cuda_clinic.emulator.streams import Stream
 from cuda_clinic.standin import real_cupy
@@ -36,10 +35,9 @@ def _dimensions(sizes: Any, parameter: str) -> Dim3:
 
 @exposed("cupy.cuda.Function")
 class Function:
-    def __init__(
-        self, name: str, kernel: Kernel, definition: Definition, parameters: tuple[Parameter, ...] | None
-    ) -> None:
+    def __init__(self, name: str, kernel: Kernel, parameters: tuple[Parameter, ...] | None) -> None:
         self._name, self._kernel, self._parameters = name, kernel, parameters
+        definition = kernel.function
         self._static_shared: int = kernel.static_shared
         self._most_dynamic_shared = USUAL_SHARED - self._static_shared
         self._most_threads = min(math.prod(definition.directives.get("maxntid", (MOST_THREADS,))), MOST_THREADS)

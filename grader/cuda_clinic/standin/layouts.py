@@ -7,7 +7,7 @@ import numpy as np
 
 from cuda_clinic.emulator.signature import Type
 from cuda_clinic.findings import Layout, Member
-from cuda_clinic.standin.readback import leaves
+from cuda_clinic.standin.records import leaves
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from cuda_clinic.emulator import declarations
 from cuda_clinic.emulator.parse import ParseError, parse
 from cuda_clinic.emulator.signature import Program
 from cuda_clinic.standin.boundary import exposed
-from cuda_clinic.standin.compiler import CUBIN, ELF, Binaries, Source
+from cuda_clinic.standin.compiler import Source
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.errors import STATUS, CUDADriverError
 from cuda_clinic.standin.launch import Function
+from cuda_clinic.standin.nvrtc import CUBIN, ELF, Binaries
 
 _FAT_BINARY = b"\x50\xed\x55\xba"
 
@@ -82,34 +83,36 @@ class Module:
             self._load_source(source)
             return
         try:
-            self._tree = parse(text)
+            tree = parse(text)
         except ParseError as error:
             raise context.unsupported(f"the emulator cannot read the PTX in {what}", str(error)) from None
         context.check(CUDADriverError)
-        self._loaded = context.device.load(self._tree, lambda line: context.program.line())
+        self._loaded = context.device.load(tree, lambda line: context.program.line())
 
     def _load_source(self, source: Source) -> None:
         context = current()
         self._source, self._program = source, source.build()
-        self._tree = self._program.module
         context.check(CUDADriverError)
-        self._loaded = context.device.load(self._tree, source.line_of())
+        self._loaded = context.device.load(self._program.module, source.line_of())
 
     def get_function(self, name: str) -> Function:
         if name not in self._functions:
-            lowered = self._program.lowered_names.get(name, name) if self._program else name
+            lowered = self._lowered(name)
             if lowered not in self._loaded.kernels:
                 self._refuse_name(name)
             kernel = self._loaded.kernels[lowered]
             parameters = self._program.parameters(name) if self._program else None
-            self._functions[name] = Function(name, kernel, self._tree.functions[lowered], parameters)
+            self._functions[name] = Function(name, kernel, parameters)
         return self._functions[name]
 
     def get_global_var(self, name: str) -> int:
-        lowered = self._program.lowered_names.get(name, name) if self._program else name
+        lowered = self._lowered(name)
         if lowered not in self._loaded.variables:
             _refuse("CUDA_ERROR_NOT_FOUND", f"the module has no `__device__` or `__constant__` variable `{name}`")
         return self._loaded.variables[lowered].address
+
+    def _lowered(self, name: str) -> str:
+        return self._program.lowered_names.get(name, name) if self._program else name
 
     def _declared_on(self, name: str) -> int | None:
         if self._source is None:

@@ -1,28 +1,19 @@
-"""`cupy.cuda.memory` and `cupy.cuda.pinned_memory`: owners of memory, pointers into it, pools and allocators.
+"""Owners of device, managed and pinned memory, and pointers into it, under CuPy's names."""
 
-A pool here only keeps accounts. Each block is a new allocation of the exact size asked for, and is never used again,
-so that an overrun or a stale address is caught where a real pool would hide it.
-"""
-
-import contextlib
 import ctypes
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.emulator.addresses import ALIGNMENT, round_up
 from cuda_clinic.emulator.memory import Allocation, Space
 from cuda_clinic.standin import transfers
 from cuda_clinic.standin.boundary import as_address, as_integer, as_size, expect, exposed
 from cuda_clinic.standin.context import current
-from cuda_clinic.standin.errors import OutOfMemoryError
-from cuda_clinic.standin.lifetimes import LARGEST_DEVICE
+from cuda_clinic.standin.devices import Device
 from cuda_clinic.standin.names import Named
-from cuda_clinic.standin.streams import Device, queue_at, queue_of
-
-Allocator = Callable[[int], "MemoryPointer"]
+from cuda_clinic.standin.streams import queue_at, queue_of
 
 
 @exposed("cupy.cuda.Memory")
@@ -65,20 +56,6 @@ class ManagedMemory(Memory):
 
 class PinnedMemory(Memory):
     _space = "pinned"
-
-
-@exposed("cupy.cuda.Memory", "cupy.cuda.memory.PooledMemory")
-class PooledMemory(Memory):
-    def __init__(self, pool: "MemoryPool", size: int) -> None:
-        self._space, self._pool = pool._space, pool
-        super().__init__(size)
-        self.size = round_up(size, ALIGNMENT)
-        pool._take(self.size)
-
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self._allocation and not is_finalizing():
-            self._pool._give(self.size)
-            super().__del__()
 
 
 @exposed("cupy.cuda.Memory")
@@ -160,63 +137,6 @@ def malloc_managed(size: int) -> MemoryPointer:
     return MemoryPointer(ManagedMemory(size), 0)
 
 
-@exposed("cupy.cuda.MemoryPool", "cupy.cuda.memory.MemoryPool")
-class MemoryPool:
-    def __init__(self, allocator: Allocator | None = None) -> None:
-        self._space: Space = "managed" if getattr(allocator, "__wrapped__", None) is malloc_managed else "device"
-        if allocator is not None and self._space != "managed":
-            raise current().unsupported("the emulator's pools cannot take an allocator other than `malloc_managed`")
-        self._used = self._limit = 0
-        self._idle: list[int] = []
-
-    def _take(self, size: int) -> None:
-        self._used += size
-        if block := min((block for block in self._idle if block >= size), default=0):
-            self._idle.remove(block)
-            self._idle += [block - size] if block > size else []
-
-    def _give(self, size: int) -> None:
-        self._used -= size
-        self._idle.append(size)
-
-    def malloc(self, size: int) -> MemoryPointer:
-        rounded = round_up(as_size(size), ALIGNMENT)
-        if self._used + rounded > (self._limit or LARGEST_DEVICE):
-            raise OutOfMemoryError(rounded, self._used, self._limit)
-        return MemoryPointer(PooledMemory(self, as_size(size)) if rounded else Memory(0), 0)
-
-    def free_all_blocks(self, stream: Any = None) -> None:
-        self._idle.clear()
-
-    def n_free_blocks(self) -> int:
-        return len(self._idle)
-
-    def used_bytes(self) -> int:
-        return self._used
-
-    def free_bytes(self) -> int:
-        return sum(self._idle)
-
-    def total_bytes(self) -> int:
-        return self._used + sum(self._idle)
-
-    def set_limit(self, size: int | None = None, fraction: float | None = None) -> None:
-        self._limit = as_size((fraction or 0) * current().memory.limit if size is None else size)
-
-    def get_limit(self) -> int:
-        return self._limit
-
-
-@exposed("cupy.cuda.PinnedMemoryPool")
-class PinnedMemoryPool(MemoryPool):
-    def __init__(self, allocator: None = None) -> None:
-        super().__init__(allocator)
-        self._space = "pinned"
-
-    def malloc(self, size: int) -> Any:
-        return PinnedMemoryPointer(super().malloc(round_up(as_size(size), ALIGNMENT)).mem, 0)
-
-
 def PinnedMemoryPointer(mem: BaseMemory, offset: int) -> Any:
     """Pinned memory as a buffer. Only a ctypes array can be one in Python 3.11, and each length is its own class."""
     size = mem.size - offset
@@ -225,47 +145,6 @@ def PinnedMemoryPointer(mem: BaseMemory, offset: int) -> Any:
     pointer = kind.from_address(mem.ptr + offset)
     pointer.mem, pointer.ptr = mem, mem.ptr + offset
     return pointer
-
-
-class Allocators:
-    def __init__(self) -> None:
-        self.pool, self.pinned_pool = MemoryPool(), PinnedMemoryPool()
-        self.device: Allocator = self.pool.malloc
-        self.pinned: Callable[[int], Any] = self.pinned_pool.malloc
-
-
-def allocators() -> Allocators:
-    return current().own(Allocators)
-
-
-def alloc(size: int) -> MemoryPointer:
-    return allocators().device(size)
-
-
-def get_allocator() -> Allocator:
-    return allocators().device
-
-
-def set_allocator(allocator: Allocator | None = None) -> None:
-    allocators().device = allocator or malloc
-
-
-@contextlib.contextmanager
-def using_allocator(allocator: Allocator | None = None) -> Iterator[None]:
-    previous = get_allocator()
-    set_allocator(allocator)
-    try:
-        yield
-    finally:
-        set_allocator(previous)
-
-
-def alloc_pinned_memory(size: int) -> Any:
-    return allocators().pinned(size)
-
-
-def set_pinned_memory_allocator(allocator: Callable[[int], Any] | None = None) -> None:
-    allocators().pinned = allocator or (lambda size: PinnedMemoryPointer(PinnedMemory(size), 0))
 
 
 def pinned_array(shape: tuple[int, ...], dtype: np.dtype, order: Any) -> np.ndarray:

@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from cuda_clinic.standin import (
-    compiler,
     creation,
+    devices,
     errors,
     extras,
     memory,
+    nvrtc,
+    pools,
     random,
     real_cupy,
     routines,
@@ -44,25 +46,25 @@ def _functions(module: ModuleType) -> dict[str, Any]:
 
 
 def _cuda_contents() -> dict[str, dict[str, Any]]:
-    pools = _pick(memory, "BaseMemory Memory ManagedMemory UnownedMemory MemoryPointer MemoryPool")
-    pools |= _pick(memory, "alloc malloc_managed get_allocator set_allocator")
-    pinned = _pick(memory, "PinnedMemory PinnedMemoryPointer PinnedMemoryPool")
-    pinned |= _pick(memory, "alloc_pinned_memory set_pinned_memory_allocator")
+    on_device = _pick(memory, "BaseMemory Memory ManagedMemory UnownedMemory MemoryPointer malloc_managed")
+    on_device |= _pick(pools, "MemoryPool alloc get_allocator set_allocator")
+    pinned = _pick(memory, "PinnedMemory PinnedMemoryPointer")
+    pinned |= _pick(pools, "PinnedMemoryPool alloc_pinned_memory set_pinned_memory_allocator")
     queues = _pick(streams, "Stream ExternalStream Event get_current_stream get_elapsed_time")
-    device = {"Device": streams.Device, "get_device_id": runtime.getDevice}
+    device = {"Device": devices.Device, "get_device_id": runtime.getDevice}
     function = {"Function": Function, "Module": Module}
-    own = {"using_allocator": memory.using_allocator, "is_available": creation.is_available}
+    own = {"using_allocator": pools.using_allocator, "is_available": creation.is_available}
     return {
-        "": pools | pinned | queues | device | function | own,
-        ".memory": pools | {"OutOfMemoryError": errors.OutOfMemoryError, "PooledMemory": memory.PooledMemory},
+        "": on_device | pinned | queues | device | function | own,
+        ".memory": on_device | {"OutOfMemoryError": errors.OutOfMemoryError, "PooledMemory": pools.PooledMemory},
         ".pinned_memory": pinned,
         ".stream": queues,
         ".device": device,
         ".function": function,
         ".runtime": _functions(runtime) | real_cupy.CONSTANTS | _pick(errors, "CUDARuntimeError") | {"is_hip": False},
         ".driver": _pick(errors, "CUDADriverError"),
-        ".nvrtc": compiler.NVRTC,
-        ".compiler": _pick(compiler, "compile_using_nvrtc") | _pick(errors, "CompileException"),
+        ".nvrtc": nvrtc.NVRTC,
+        ".compiler": _pick(nvrtc, "compile_using_nvrtc") | _pick(errors, "CompileException"),
         ".nvtx": dict.fromkeys(("Mark", "RangePush", "RangePop"), extras.ignore),
         ".profiler": dict.fromkeys(("start", "stop"), extras.ignore),
     }

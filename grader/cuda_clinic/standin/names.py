@@ -7,10 +7,7 @@ overwritten. Before a name is shown, the program's variables are searched for on
 import ctypes
 import itertools
 import math
-import weakref
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -18,6 +15,7 @@ import numpy as np
 
 from cuda_clinic.emulator.memory import Allocation, Memory
 from cuda_clinic.emulator.naming import Names
+from cuda_clinic.standin.hosts import HostArray, HostArrays
 from cuda_clinic.standin.program import Program, variables
 
 _MOST_ITEMS, _FEWEST_ITEMS = 5000, 16  # that one search looks at, before and after the allowance is spent
@@ -37,35 +35,6 @@ class Named:
         return None
 
 
-@dataclass(eq=False)
-class HostArray:
-    """The whole buffer behind a NumPy array or a ctypes object."""
-
-    address: int
-    nbytes: int
-    name: str
-    owner: "weakref.ref[Any]"
-    dtype: np.dtype | None = None
-    shape: tuple[int, ...] = ()
-    sought: bool = False  # the variables have been searched for its name
-
-    def __contains__(self, address: int) -> bool:
-        return self.address <= address < self.address + self.nbytes
-
-    @property
-    def is_alive(self) -> bool:
-        """Whether the owner still has these bytes: resizing an array in place can move them."""
-        owner = self.owner()
-        if isinstance(owner, np.ndarray):
-            return (owner.ctypes.data, owner.nbytes) == (self.address, self.nbytes)
-        return owner is not None
-
-    @property
-    def title(self) -> str:
-        kind = "the ctypes object" if self.dtype is None else "the NumPy array"
-        return f"{kind} `{self.name}`" if self.name else "a NumPy array"
-
-
 class ProgramNames(Names):
     memory: Memory  # set once the device exists, which needs its names first
 
@@ -73,8 +42,7 @@ class ProgramNames(Names):
         self._program = program
         self._stale = False
         self._shown: set[int] = set()
-        self._hosts: dict[int, HostArray] = {}
-        self._host_addresses: list[int] = []
+        self.hosts = HostArrays()
         self._allowance = _ALLOWANCE
 
     def renew(self) -> None:
@@ -141,10 +109,10 @@ class ProgramNames(Names):
 
     def host_array(self, address: int, named: bool = True) -> HostArray | None:
         """The program's array that holds a host address. Unless `named`, one without a name will do."""
-        found = self._known_host(address)
+        found = self.hosts.find(address)
         if found is None or (named and not found.name and not found.sought):
             self._note_variables()
-            found = self._known_host(address)
+            found = self.hosts.find(address)
         if found and named:
             found.sought = True
         return found
@@ -152,44 +120,12 @@ class ProgramNames(Names):
     def host_arrays(self) -> list[HostArray]:
         """The host arrays that the program has now."""
         self._note_variables()
-        return [array for array in self._hosts.values() if array.is_alive]
+        return self.hosts.alive()
 
     def _note_variables(self) -> None:
         for name, value, _ in self._values():
             if isinstance(value, np.ndarray | ctypes.Array | ctypes.Structure):
-                self.note_host(value, name)
-
-    def note_host(self, value: Any, name: str = "") -> HostArray | None:
-        """Remember a host array for as long as it lives. None when the extent of its buffer is unknown."""
-        whole = value
-        while isinstance(whole, np.ndarray) and isinstance(whole.base, np.ndarray):
-            whole = whole.base
-        if isinstance(whole, np.ndarray):
-            if not whole.flags.owndata and not _is_whole_buffer(whole):
-                return None
-            looks = value if value.nbytes == whole.nbytes and value.itemsize > 1 else whole
-            array = HostArray(whole.ctypes.data, whole.nbytes, name, weakref.ref(whole), looks.dtype, looks.shape)
-        elif whole._b_needsfree_:
-            array = HostArray(ctypes.addressof(whole), ctypes.sizeof(whole), name, weakref.ref(whole))
-        else:
-            return None
-        if not array.nbytes:
-            return None
-        known = self._hosts.get(array.address)
-        if known and known.owner() is whole and known.nbytes == array.nbytes:
-            known.name = known.name or name
-            return known
-        low, high = (bisect_left(self._host_addresses, end) for end in (array.address, array.address + array.nbytes))
-        for dead in self._host_addresses[low:high]:  # what used to lie here
-            del self._hosts[dead]
-        self._host_addresses[low:high] = [array.address]
-        self._hosts[array.address] = array
-        return array
-
-    def _known_host(self, address: int) -> HostArray | None:
-        index = bisect_right(self._host_addresses, address) - 1
-        array = self._hosts[self._host_addresses[index]] if index >= 0 else None
-        return array if array and address in array and array.owner() is not None else None
+                self.hosts.note(value, name)
 
     def _values(self) -> Iterator[tuple[str, Any, bool]]:
         """Each value that the program can name, with its expression and whether that is the student's.
@@ -208,11 +144,6 @@ class ProgramNames(Names):
                 inside = (item for name, value in level for item in _items(name, value))
                 level = list(itertools.islice(inside, min(_MOST_ITEMS, max(self._allowance, _FEWEST_ITEMS))))
                 self._allowance -= len(level)
-
-
-def _is_whole_buffer(array: np.ndarray) -> bool:
-    buffer = array.base.obj if isinstance(array.base, memoryview) else array.base
-    return isinstance(buffer, bytes | bytearray) and len(buffer) == array.nbytes and array.flags.forc
 
 
 def _is_plain(name: object) -> bool:

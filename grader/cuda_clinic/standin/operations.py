@@ -13,7 +13,7 @@ import numpy as np
 
 from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.emulator.storage import UNDEFINED
-from cuda_clinic.standin.boundary import theirs, type_name
+from cuda_clinic.standin.boundary import theirs, unsupported_type
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.elements import Elements, Opened, blank_like, device_dtype, element_bytes
 from cuda_clinic.standin.streams import queue_of
@@ -42,7 +42,7 @@ def refuse_host_values(values: Sequence[Any]) -> None:
     """The check that CuPy's kernels make of their operands."""
     for value in values:
         if not isinstance(value, Elements | int | float | complex | np.generic):
-            raise TypeError(f"Unsupported type <class '{type_name(value)}'>")
+            raise unsupported_type(value)
 
 
 class Operation:
@@ -160,7 +160,7 @@ def apply(name: str, function: Callable[..., Any], /, *arguments: Any, **options
     if out is None:
         return operation.compute()
     if not isinstance(out, Elements):
-        raise TypeError(f"Unsupported type <class '{type_name(out)}'>")
+        raise unsupported_type(out)
     operation.update(out)
     return out
 
@@ -168,7 +168,7 @@ def apply(name: str, function: Callable[..., Any], /, *arguments: Any, **options
 def change(name: str, function: Callable[..., Any], target: Any, /, *arguments: Any, **options: Any) -> None:
     """Call a NumPy function that changes its first argument."""
     if not isinstance(target, Elements):
-        raise TypeError(f"Unsupported type <class '{type_name(target)}'>")
+        raise unsupported_type(target)
     Operation(name, function, [target, *arguments], options).update(target)
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from cuda_clinic.emulator.addresses import is_host_memory
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import counted, element, on_line, sentence, title
-from cuda_clinic.findings import Finding
+from cuda_clinic.findings import Finding, other_lines
 from cuda_clinic.standin.context import current
-from cuda_clinic.standin.names import HostArray
+from cuda_clinic.standin.hosts import HostArray
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def history(allocation: Allocation) -> str:
 def followed_on_host(allocation: Allocation, address: int) -> Finding:
     """The finding for an address in or near an allocation, which crashed the host."""
     names, line = current().names, current().program.line()
-    related = (allocation.line,) if allocation.line and allocation.line != line else ()
+    related = other_lines(line, [allocation.line])
     whole = title(names, allocation)
     if allocation.space != "device" and allocation.freed:
         return Finding("use-after-free", "error", line, f"the host used freed memory\n{history(allocation)}", related)

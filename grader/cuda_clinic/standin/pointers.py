@@ -8,8 +8,9 @@ import numpy as np
 
 from cuda_clinic.emulator.addresses import host_ranges
 from cuda_clinic.emulator.memory import Allocation, Memory
-from cuda_clinic.standin.names import HostArray, ProgramNames
-from cuda_clinic.standin.readback import leaves
+from cuda_clinic.standin.hosts import HostArray
+from cuda_clinic.standin.names import ProgramNames
+from cuda_clinic.standin.records import leaves
 
 _MOST_TARGETS = 24  # for one field
 _MOST_BYTES = 16 << 20

@@ -9,31 +9,10 @@ import numpy as np
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import Names, counted, element, on_line, title
 from cuda_clinic.emulator.storage import POISON, poison
-from cuda_clinic.findings import Finding
+from cuda_clinic.findings import Finding, other_lines
+from cuda_clinic.standin.records import without_padding
 
 _COPIES_KEPT = 32
-
-
-def leaves(dtype: np.dtype, start: int = 0, path: str = "") -> list[tuple[str, int, np.dtype]]:
-    """The name, offset and dtype of each field of a record that is no record itself. An array field is one leaf."""
-    if dtype.names and dtype.fields:
-        fields = [(name, *dtype.fields[name][:2]) for name in dtype.names]
-        return [leaf for name, inner, at in fields for leaf in leaves(inner, start + at, f"{path}.{name}".lstrip("."))]
-    if dtype.base.names:
-        items = range(dtype.itemsize // dtype.base.itemsize)
-        return [leaf for i in items for leaf in leaves(dtype.base, start + i * dtype.base.itemsize, f"{path}[{i}]")]
-    return [(path, start, dtype)]
-
-
-def without_padding(undefined: np.ndarray, dtype: np.dtype | None, offset: int = 0) -> np.ndarray:
-    """Which of some bytes are undefined and matter. They start `offset` bytes into an array of `dtype`."""
-    mask = undefined != 0
-    if dtype is not None and dtype.names:
-        used = np.zeros(dtype.itemsize, bool)
-        for _, start, leaf in leaves(dtype):
-            used[start : start + leaf.itemsize] = True
-        mask &= np.resize(np.roll(used, -offset), mask.size)
-    return mask
 
 
 @dataclass(frozen=True)
@@ -70,11 +49,13 @@ class Readback:
         if owner is not None:
             self._copies.append(_Copy(gap, line, weakref.ref(owner), arrived.copy(), arrived.ctypes.data))
         lines = ["values that were never set are copied to the host", *self._account(gap)]
-        return Finding("uninitialized-read", "warning", line, "\n".join(lines), _related(gap, line))
+        return Finding(
+            "uninitialized-read", "warning", line, "\n".join(lines), other_lines(line, [gap.allocation.line])
+        )
 
     def in_output(self, gap: Gap, line: int | None) -> Finding:
         lines = ["the result holds values that were never set", *self._account(gap)]
-        return Finding("uninitialized-read", "error", line, "\n".join(lines), _related(gap, line))
+        return Finding("uninitialized-read", "error", line, "\n".join(lines), other_lines(line, [gap.allocation.line]))
 
     def in_host_output(self, output: np.ndarray) -> Finding | None:
         """The error for a host array that still holds undefined bytes from the device."""
@@ -98,10 +79,6 @@ class Readback:
         else:
             cause = "What is computed from a value that was never set is undefined too."
         return [f"There is no defined value in {share if unset.size > 1 else first}.", cause]
-
-
-def _related(gap: Gap, line: int | None) -> tuple[int, ...]:
-    return (gap.allocation.line,) if gap.allocation.line and gap.allocation.line != line else ()
 
 
 def _reaches(copy: _Copy, output: np.ndarray) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 from cuda_clinic.emulator.addresses import host_bytes, is_host_memory
 from cuda_clinic.emulator.arguments import Argument
 from cuda_clinic.emulator.memory import Allocation, Memory
-from cuda_clinic.standin.names import HostArray, ProgramNames
+from cuda_clinic.standin.hosts import HostArray
+from cuda_clinic.standin.names import ProgramNames
 from cuda_clinic.standin.pointers import Arrow, arrows
 from cuda_clinic.trace import Block, Launch, Pointer, Step, Trace
 

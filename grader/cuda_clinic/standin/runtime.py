@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from cuda_clinic.emulator.compile import nvrtc_version
-from cuda_clinic.standin import lifetimes, real_cupy, streams, transfers
+from cuda_clinic.standin import devices, lifetimes, real_cupy, streams, transfers
 from cuda_clinic.standin.boundary import as_address, as_integer, as_size
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.errors import INVALID_VALUE, STATUS, CUDARuntimeError
@@ -108,7 +108,7 @@ def pointerGetMemoryType(ptr: int) -> int:
 
 
 def memGetInfo() -> tuple[int, int]:
-    return streams.memory_info()
+    return devices.memory_info()
 
 
 def deviceSynchronize() -> None:
@@ -124,19 +124,19 @@ def getDeviceCount() -> int:
 
 
 def setDevice(device: int) -> None:
-    streams.check_device(device)
+    devices.check_device(device)
 
 
 def getDeviceProperties(device: int) -> dict[str, Any]:
-    streams.check_device(device)
+    devices.check_device(device)
     major, minor = divmod(current().architecture, 10)
     ours = {"name": b"CUDA Clinic emulator", "major": major, "minor": minor, "totalGlobalMem": current().memory.limit}
     return real_cupy.PROPERTIES | ours
 
 
 def deviceGetAttribute(attrib: int, device: int) -> int:
-    streams.check_device(device)
-    for name, value in streams.device_attributes().items():
+    devices.check_device(device)
+    for name, value in devices.device_attributes().items():
         if real_cupy.CONSTANTS.get(f"cudaDevAttr{name}") == attrib:
             return value
     raise current().unsupported(f"the emulator does not know device attribute {attrib}")

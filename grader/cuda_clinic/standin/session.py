@@ -3,7 +3,6 @@
 import gc
 import time
 from collections.abc import Callable, Iterable, Iterator
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -78,7 +77,7 @@ class Session:
             lines.append("Until the host has waited for its stream, it may still see the old contents.")
             yield Finding("stream-race", "error", line, "\n".join(lines))
 
-    def host_fault(self, address: int, frame: FrameType | None) -> Finding | None:
+    def host_fault(self, address: int) -> Finding | None:
         """The finding for a segmentation fault at an address; None if that is not the device's."""
         context = self._context
         context.excused.update(context.memory.live.values())  # the program never reached its frees
@@ -90,7 +89,7 @@ class Session:
         context.recorder.host_faulted(allocation, context.program.line())
         return followed_on_host(allocation, address)
 
-    def interrupted(self, frame: FrameType | None) -> Finding | None:
+    def interrupted(self) -> Finding | None:
         """At the time limit: the `timeout` on the line that a kernel is running, if one is."""
         self._context.excused.update(self._context.memory.live.values())
         return self._context.device.interrupted()

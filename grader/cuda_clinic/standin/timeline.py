@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cuda_clinic.emulator.memory import Allocation
-from cuda_clinic.emulator.streams import Clock, Stream, Streams
+from cuda_clinic.emulator.streams import Clock, Stream, Streams, join
 from cuda_clinic.standin.tripwire import Alarm, Tripwire
 
 _LOANS_KEPT = 64
@@ -103,8 +103,7 @@ class Timeline:
         """The host waits for a moment, or for the whole device."""
         self._streams.synchronize(moment.clock if moment else None)
         moment = moment or self.record(self._streams.default)  # by now, that is after everything
-        for stream, number in moment.clock.items():
-            self._waited[stream] = max(self._waited.get(stream, 0), number)
+        join(self._waited, moment.clock)
         self._hidden -= max(moment.seconds - self.perf_counter(), 0)
         self.unawaited = {copy: ready for copy, ready in self.unawaited.items() if not self.has_passed(ready)}
         self._settle(lambda ready, _: self.has_passed(ready))

@@ -8,7 +8,8 @@ from cuda_clinic.emulator.streams import Stream, Use
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.errors import INVALID_VALUE, STATUS, CUDARuntimeError
 from cuda_clinic.standin.places import Range, check_range
-from cuda_clinic.standin.readback import Gap, without_padding
+from cuda_clinic.standin.readback import Gap
+from cuda_clinic.standin.records import without_padding
 from cuda_clinic.standin.timeline import Delivery, Loan
 from cuda_clinic.standin.tripwire import whole_pages
 

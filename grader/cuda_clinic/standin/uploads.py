@@ -9,7 +9,8 @@ from cuda_clinic.standin.boundary import theirs
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.elements import Elements, Opened, blank_like, device_dtype, element_bytes
 from cuda_clinic.standin.operations import submit
-from cuda_clinic.standin.readback import Gap, without_padding
+from cuda_clinic.standin.readback import Gap
+from cuda_clinic.standin.records import without_padding
 from cuda_clinic.standin.streams import queue_of
 
 
@@ -28,7 +29,7 @@ def _send(array: Elements, host: np.ndarray, stream: Any, blocking: bool) -> Non
         staged: np.ndarray = np.ndarray(host.shape, array.dtype, np.zeros(host.nbytes, "u1"), strides=array.strides)
         staged[...] = host
         host = staged
-    current().names.note_host(host)
+    current().names.hosts.note(host)
     transfers.copy(array.data.ptr, host.ctypes.data, host.nbytes, transfers.HOST_TO_DEVICE, queue_of(stream), blocking)
 
 
@@ -60,10 +61,10 @@ def download(array: Elements, stream: Any = None, order: str = "C", out: Any = N
     if out is None:
         is_fortran = order.upper() == "F" or (order.upper() == "A" and array._is_dense("F"))
         out = np.empty(array._shape, array.dtype, "F" if is_fortran else "C")
-        context.names.note_host(out, context.program.destination(or_expression=False))
+        context.names.hosts.note(out, context.program.destination(or_expression=False))
     else:
         _check_out(array, out)
-        context.names.note_host(out)
+        context.names.hosts.note(out)
     if array._is_dense("C" if out.flags.c_contiguous else "F"):
         transfers.copy(
             out.ctypes.data, array.data.ptr, out.nbytes, transfers.DEVICE_TO_HOST, queue_of(stream), blocking
@@ -83,7 +84,7 @@ def _gather(opened: Opened, out: np.ndarray, stream: Any) -> None:
     context.memory.bytes_at(out.ctypes.data, out.nbytes)[1][:] = 0
     context.recorder.copied(out.ctypes.data, opened.span.address, out.nbytes, line)
     if gap := gap_in(opened):
-        host = context.names.note_host(out) if out.flags.c_contiguous else None
+        host = context.names.hosts.note(out) if out.flags.c_contiguous else None
         arrived = out.reshape(-1, order="A").view(np.uint8)
         context.add(context.readback.copied(gap, line, arrived, host.owner() if host else None))
 

@@ -14,8 +14,8 @@ from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.idioms import Idioms, is_atomic, is_volatile
 from cuda_clinic.emulator.flow.values import Flow
 from cuda_clinic.emulator.naming import on_line, sentence
-from cuda_clinic.emulator.report import other_lines
 from cuda_clinic.emulator.streams import Action
+from cuda_clinic.findings import other_lines
 
 _FINE, _WARNING, _ERROR = range(3)
 _VERBS: dict[Action, str] = {"read": "reads", "write": "writes", "atomic": "atomically updates"}

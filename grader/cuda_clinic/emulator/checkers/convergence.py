@@ -11,8 +11,7 @@ from cuda_clinic.emulator.execute.observer import Access, Arrival
 from cuda_clinic.emulator.execute.wave import Wave
 from cuda_clinic.emulator.limits import WARP
 from cuda_clinic.emulator.naming import on_line, sentence
-from cuda_clinic.emulator.report import other_lines
-from cuda_clinic.findings import Finding, Kind, Severity
+from cuda_clinic.findings import Finding, Kind, Severity, other_lines
 
 _BARRIER_RULE = "Every thread of a block must reach the same barrier."
 _MASK_RULE = "Every lane that the mask names must run the instruction, with that same mask."

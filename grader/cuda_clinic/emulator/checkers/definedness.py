@@ -19,8 +19,7 @@ from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.limits import WARP
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import counted, on_line, sentence, title
-from cuda_clinic.emulator.report import other_lines
-from cuda_clinic.findings import Finding, Severity
+from cuda_clinic.findings import Finding, Severity, other_lines
 
 _HEADLINES: dict[Sink, str] = {
     "branch": "a branch depends on a value that was never set",
@@ -60,9 +59,8 @@ class Definedness:
         self._launch = launch
         self._sources: dict[Site, _Load | _Shuffle] = {}  # oldest first
         self._shuffled = False
-        self._kept_on_chip: tuple[_Shuffle, int] | None = (
-            None  # a bad shuffle's result, stored in shared or local memory
-        )
+        # A bad shuffle's result, once it is stored in shared or local memory.
+        self._kept_on_chip: tuple[_Shuffle, int] | None = None
 
     def loaded(self, access: Access, masks: list[np.ndarray]) -> None:
         self._remember(access.request.site, _Load(access, masks))

@@ -18,9 +18,8 @@ from cuda_clinic.emulator.execute.state import spread
 from cuda_clinic.emulator.limits import Fault
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import counted, element, on_line, sentence, title
-from cuda_clinic.emulator.report import other_lines
 from cuda_clinic.emulator.storage import POISON, Region
-from cuda_clinic.findings import Finding, Kind
+from cuda_clinic.findings import Finding, Kind, other_lines
 
 _PAGE = 2 << 20  # a GPU maps memory in pages of this size, so an overrun within one goes unnoticed
 _ON_CHIP_SLACK = 1024  # and likewise within a block's shared memory, or a thread's stack

@@ -87,17 +87,11 @@ class Loops:
         ):
             if watch.is_closing_in():
                 raise too_much_work(limit)
-            message = (
-                "the kernel did not finish\n"
-                "This loop's counter is moving away from its bound, or is billions of steps from it."
-            )
-            self._launch.stop("timeout", watch.facts.line or group.frame.line, message, group.threads, TIMEOUT)
+            cause = "This loop's counter is moving away from its bound, or is billions of steps from it."
+            self._give_up(group, watch.facts, cause)
         if watch.sampled_steps > limit // _AIMLESS_FOR and watch.is_aimless():
-            message = (
-                "the kernel did not finish\n"
-                f"After {watch.laps:,} laps of this loop, the values that it tests are no nearer to ending it."
-            )
-            self._launch.stop("timeout", watch.facts.line or group.frame.line, message, group.threads, TIMEOUT)
+            cause = f"After {watch.laps:,} laps of this loop, the values that it tests are no nearer to ending it."
+            self._give_up(group, watch.facts, cause)
         self.check_steps(group)
 
     def check_steps(self, group: Group) -> None:
@@ -106,11 +100,8 @@ class Loops:
             return
         if longest is None or self.is_getting_somewhere():
             raise too_much_work(limit)
-        message = (
-            "the kernel did not finish\n"
-            f"It was still in this loop after {limit:,} steps, which is the emulator's limit for one launch."
-        )
-        self._launch.stop("timeout", longest.facts.line or group.frame.line, message, group.threads, TIMEOUT)
+        cause = f"It was still in this loop after {limit:,} steps, which is the emulator's limit for one launch."
+        self._give_up(group, longest.facts, cause)
 
     def _longest(self) -> Watch | None:
         """Of nested loops, this is the outermost that is still going round."""
@@ -125,8 +116,12 @@ class Loops:
         return self._wave.first_step > launch.steps // 2 or (longest is not None and longest.is_closing_in())
 
     def _endless(self, group: Group, facts: LoopFacts, cause: str) -> NoReturn:
-        message = f"the kernel never finishes\n{cause}"
-        self._launch.stop("timeout", facts.line or group.frame.line, message, group.threads, TIMEOUT)
+        self._give_up(group, facts, cause, "the kernel never finishes")
+
+    def _give_up(
+        self, group: Group, facts: LoopFacts, cause: str, headline: str = "the kernel did not finish"
+    ) -> NoReturn:
+        self._launch.stop("timeout", facts.line or group.frame.line, f"{headline}\n{cause}", group.threads, TIMEOUT)
 
 
 def _is_reentered(group: Group) -> bool:

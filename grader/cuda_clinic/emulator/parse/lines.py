@@ -16,7 +16,7 @@ class Lines:
         self._user_file = user_file
         self._resolved: dict[_Place, tuple[int, int]] = {}
         self.current = (0, 0)
-        self.first = 0
+        self._first = 0
 
     def read_loc(self, tokens: Tokens) -> None:
         place = _read_place(tokens)
@@ -32,11 +32,11 @@ class Lines:
             caller_line, outermost = self._resolved.get(caller, (self._user_line(caller),) * 2)
             line = line or caller_line
         self._resolved[place] = self.current = line, outermost
-        self.first = self.first or line
+        self._first = self._first or line
 
     def fill_gaps(self, function: Function) -> None:
         """Code that the optimiser merged has line 0. It takes the nearest line before it."""
-        function.line = line = self.first
+        line = self._first
         for instruction in function.body:
             instruction.line = line = instruction.line or line
 

@@ -24,13 +24,12 @@ def parse(text: str) -> Module:
                 _read_definition(tokens, module, user_file)
     except RecursionError:
         raise tokens.error("brackets are nested too deeply") from None
-    module.externs = {name: function for name, function in module.externs.items() if name not in module.functions}
     return module
 
 
 def _read_header(tokens: Tokens, module: Module) -> bool:
     if tokens.accept(".version"):
-        module.version = tokens.take()
+        tokens.take()
     elif tokens.accept(".target"):
         module.target = tokens.separated(tokens.name)
     elif tokens.accept(".address_size"):
@@ -53,9 +52,7 @@ def _read_definition(tokens: Tokens, module: Module, user_file: int) -> None:
             module.variables[variable.name] = variable
     elif tokens.next in (".entry", ".func"):
         function = _read_signature(tokens)
-        if tokens.accept(";"):
-            module.externs[function.name] = function
-        else:
+        if not tokens.accept(";"):
             tokens.expect("{")
             BodyReader(tokens, function, user_file).read()
             module.functions[function.name] = function

@@ -96,9 +96,8 @@ class _Initialiser:
 
     def _read_address(self, size: int, first_byte: int) -> None:
         symbol = self.tokens.name()
-        generic = symbol == "generic" and self.tokens.accept("(")
-        if generic:
+        if symbol == "generic" and self.tokens.accept("("):
             symbol = self.tokens.name()
             self.tokens.expect(")")
-        self.relocations.append(Relocation(len(self.data), size, symbol, self.tokens.offset(), generic, first_byte))
+        self.relocations.append(Relocation(len(self.data), size, symbol, self.tokens.offset(), first_byte))
         self.data += bytes(size)

@@ -16,6 +16,7 @@ import psutil
 
 from cuda_clinic import codec
 from cuda_clinic.runner.inside import worker
+from cuda_clinic.runner.inside.last_words import TIME_IS_UP
 from cuda_clinic.runner.job import Ending, Limits
 
 START, PAUSE = b"s", b"p"  # what the runner says on the lifeline; closing it ends the worker
@@ -85,7 +86,7 @@ def _watch(pid: int, limits: Limits, lifeline: int) -> Ending:
         if limit != "time" or meter.seconds > limits.seconds + _GRACE:
             return Ending(-signal.SIGKILL, limit)
         if not warned:
-            os.kill(pid, worker.TIME_IS_UP)
+            os.kill(pid, TIME_IS_UP)
             warned = True
 
 

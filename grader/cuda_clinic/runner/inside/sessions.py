@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Callable, Iterable
-from types import FrameType
 from typing import Any, Protocol
 
 from cuda_clinic.errors import MachineError
@@ -21,8 +20,8 @@ class Session(Protocol):
     on_muted_launch: Callable[[], None] | None
 
     def collect(self) -> tuple[tuple[Finding, ...], Trace]: ...
-    def host_fault(self, address: int, frame: FrameType | None) -> Finding | None: ...
-    def interrupted(self, frame: FrameType | None) -> Finding | None: ...
+    def host_fault(self, address: int) -> Finding | None: ...
+    def interrupted(self) -> Finding | None: ...
     def graded(self, value: Any) -> None: ...
     def device_contents(self) -> Iterable[bytes]: ...
 
@@ -35,10 +34,10 @@ class GpuSession:
     def collect(self) -> tuple[tuple[Finding, ...], Trace]:
         return (), Trace()
 
-    def host_fault(self, address: int, frame: FrameType | None) -> None:
+    def host_fault(self, address: int) -> None:
         return None
 
-    def interrupted(self, frame: FrameType | None) -> None:
+    def interrupted(self) -> None:
         return None
 
     def graded(self, value: Any) -> None:

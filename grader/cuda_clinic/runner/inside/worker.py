@@ -17,11 +17,8 @@ from cuda_clinic import codec
 from cuda_clinic.findings import Call, Finding
 from cuda_clinic.runner import endings
 from cuda_clinic.runner.inside import last_words, sessions
-from cuda_clinic.runner.inside.last_words import TIME_IS_UP
 from cuda_clinic.runner.inside.outputs import BadResult, plain_outputs
 from cuda_clinic.runner.job import NO_FUNCTION, Invocation, Job, Limits, Report, digest
-
-__all__ = ["TIME_IS_UP", "serve"]
 
 _MAX_MUTED_LAUNCHES = 200  # a loop that waits for a muted kernel's result would never end
 _real_exit = os._exit
@@ -160,7 +157,7 @@ class Worker:
 
     def on_fault(self, number: int, address: int, frame: FrameType | None) -> None:
         ending = endings.crashed(-number, self.current.line_of(frame), address)
-        self.current.die(ending, lambda: self.current.session.host_fault(address, frame))
+        self.current.die(ending, lambda: self.current.session.host_fault(address))
 
     def on_exit(self, status: int, frame: FrameType | None) -> None:
         if os.getpid() != self.pid:
@@ -169,7 +166,7 @@ class Worker:
 
     def on_timeout(self, frame: FrameType | None) -> None:
         ending = endings.past_limit("time", self.limits, self.current.line_of(frame))
-        self.current.die(ending, lambda: self.current.session.interrupted(frame))
+        self.current.die(ending, self.current.session.interrupted)
 
 
 def serve(backend: str, limits: Limits, channel: int) -> None:

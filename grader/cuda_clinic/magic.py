@@ -1,6 +1,7 @@
 """The first line of a `%%cuda` or `%%exercise` cell."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,17 +20,44 @@ class Magic:
     debug: bool = False
 
 
-def parse_magic(source: str) -> Magic | None:
-    """The cell's magic, which may follow comments and blank lines; None for a cell that has none."""
+def _first_line(source: str) -> re.Match[str] | None:
+    """The magic may follow comments and blank lines, and nothing else."""
     preamble = _PREAMBLE.match(source)
-    found = MAGIC_LINE.match(source, preamble.end() if preamble else 0)
+    return MAGIC_LINE.match(source, preamble.end() if preamble else 0)
+
+
+def without_magic(source: str) -> str:
+    """The cell's program, with every line where the editor shows it."""
+    source = source.replace("\r\n", "\n")
+    found = _first_line(source)
+    return source[: found.start()] + source[found.end() :] if found else source
+
+
+def _words(line: re.Match[str]) -> Iterator[str]:
+    return iter(re.sub(r"\s*,\s*", ",", line[2]).replace("--on=", "--on ").split())
+
+
+def named_id(line: re.Match[str]) -> str:
+    """The id on a `MAGIC_LINE`, even where `parse_magic` would refuse the rest of it; empty when there is none."""
+    words = _words(line)
+    for word in words:
+        if word == "--on":
+            next(words, "")
+        elif not word.startswith("--"):
+            return word.strip("'\"")
+    return ""
+
+
+def parse_magic(source: str) -> Magic | None:
+    """The cell's magic; None for a cell that has none."""
+    found = _first_line(source)
     if not found:
         return None
     name: Literal["cuda", "exercise"] = "cuda" if found[1] == "cuda" else "exercise"
     usage = f"Write `%%{name} {'[ID]' if name == 'cuda' else 'ID'} [--on BACKEND] [--debug]`."
     id, debug = None, False
     backends: tuple[str, ...] = ()
-    words = iter(re.sub(r"\s*,\s*", ",", found[2]).replace("--on=", "--on ").split())
+    words = _words(found)
     for word in words:
         if word == "--on":
             backends = _backends(next(words, ""))
