@@ -21,6 +21,7 @@ GUILTY = {
     "through a shuffle": "if (__shfl_xor_sync(~0u, t ? 1 : *u, 1)) y[t] = 1;",
     "through a vote": "if (__any_sync(~0u, u[t])) y[t] = 1;",
     "through memory": "x[t] = u[t] + 1; __syncthreads(); if (x[t ^ 1]) y[t] = 1;",
+    "over what was read as defined": "y[t] = x[t]; x[t] = u[t]; __syncthreads(); if (x[t ^ 1]) y[t] = 1;",
     "shared": "__shared__ int s[64]; s[t] = 1; __syncthreads(); if (s[t + n]) y[t] = 1;",
     "local": "int a[40]; for (int j = 0; j < n; j++) a[j] = x[j]; if (a[t + n]) y[t] = 1;",
     "accumulator": "int sum; for (int j = 0; j < n; j++) sum += x[j]; atomicAdd(y, sum);",

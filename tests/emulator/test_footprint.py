@@ -52,3 +52,16 @@ def test_reading_between_the_elements_of_a_view(step, second_start, warned):
     run = Launched(source, 1, 7, device=device, a=first, b=second, y=Empty(7), step=step)
     found = {(each.kind, each.severity, each.line) for each in run.findings}
     assert found == ({("layout-mismatch", "warning", LAUNCHED_ON)} if warned else set())
+
+
+@pytest.mark.parametrize(
+    ("byte", "races"), [(0, False), (1, True), (2, False), (4, True), (7, True), (8, False), (9, True)]
+)
+def test_accesses_of_several_widths_leave_exact_gaps(byte, races):
+    device = Device()
+    x, stream = upload(device, zeros(16, np.uint8)), device.streams.create(blocking=False)
+    device.streams.synchronize()
+    source = "KERNEL(char* x) { x[1] = x[9] = 1; ((int*)x)[1] = 2; }"
+    Launched(source, 1, 1, device=device, options={"stream": stream}, x=x).clean()
+    device.fill(x.address + byte, 0, 1)
+    assert [finding.kind for finding in device.findings] == ["stream-race"] * races

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cuda_clinic.emulator.addresses import round_up, sparse_zeros
+from cuda_clinic.emulator.addresses import prefer_large_pages, round_up, sparse_zeros
 
 # A NaN as a half, a float and a double; negative as an integer; never a valid address.
 POISON = 0xFFFBFDED
@@ -37,6 +37,8 @@ class Storage:
 
     def spoil(self, start: int, nbytes: int) -> None:
         """Make a range, aligned to words, as good as never written."""
+        for array in (self.data, self.undefined):
+            prefer_large_pages(array[start : start + nbytes])
         self.words[4][start // 4 : (start + nbytes) // 4] = POISON
         self.undefined[start : start + nbytes] = UNDEFINED
 

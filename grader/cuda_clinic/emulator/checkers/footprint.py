@@ -5,13 +5,12 @@ from typing import cast
 
 import numpy as np
 
-from cuda_clinic.emulator.addresses import sparse_zeros
+from cuda_clinic.emulator.addresses import round_up, sparse_zeros
 from cuda_clinic.emulator.checkers.tally import Tally
 from cuda_clinic.emulator.execute.launch import Launch
 from cuda_clinic.emulator.execute.observer import Access, Request
 from cuda_clinic.emulator.execute.state import spread
 from cuda_clinic.emulator.memory import Allocation
-from cuda_clinic.emulator.storage import UNSIGNED
 from cuda_clinic.emulator.streams import Action, Use
 from cuda_clinic.trace import Touches
 
@@ -27,7 +26,7 @@ class Footprint:
         self._launch = launch
         self._log: dict[tuple[Allocation | None, Action, int], list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
         self._threads = self._accesses = 0
-        self._marks: dict[Action, np.ndarray] = {}  # a byte for each of the storage's
+        self._marks: dict[tuple[Action, int], np.ndarray] = {}  # by width: a bool for each such piece of the storage
         self._spans: dict[tuple[Allocation, Action], tuple[int, int]] = {}
         self._tallies: dict[Allocation, Tally] = {}
 
@@ -61,12 +60,9 @@ class Footprint:
         self._threads = self._accesses = 0
 
     def _mark(self, action: Action, width: int, offsets: np.ndarray) -> None:
-        if action not in self._marks:
-            self._marks[action] = sparse_zeros(self._launch.reach, np.uint8)
-        size = min(width, 8)
-        words, index = self._marks[action].view(UNSIGNED[size]), offsets >> (size.bit_length() - 1)
-        for number in range(width // size):
-            words[index + number if number else index] = int.from_bytes(b"\1" * size)
+        if (action, width) not in self._marks:
+            self._marks[action, width] = sparse_zeros(self._launch.reach // width, np.bool_)
+        self._marks[action, width][offsets >> (width.bit_length() - 1)] = True
 
     def _enter(
         self, allocation: Allocation, action: Action, width: int, offsets: np.ndarray, threads: np.ndarray
@@ -91,11 +87,22 @@ class Footprint:
 
     def uses(self) -> list[Use]:
         self.flush()
-        uses = []
-        for (allocation, action), (start, stop) in self._spans.items():
-            mask = self._marks[action][allocation.offset + start : allocation.offset + stop].view(bool)
-            uses.append(Use(allocation, action, start, stop, None if mask.all() else mask.copy()))
-        return uses
+        return [
+            Use(allocation, action, start, stop, self._mask(action, allocation.offset + start, stop - start))
+            for (allocation, action), (start, stop) in self._spans.items()
+        ]
+
+    def _mask(self, action: Action, start: int, nbytes: int) -> np.ndarray | None:
+        """Which of some bytes of the storage were touched; None when all were."""
+        mask = np.zeros(nbytes, bool)
+        for (each, width), marks in self._marks.items():
+            if each == action:
+                pieces = marks[start // width : round_up(start + nbytes, width) // width]
+                if pieces.all():
+                    return None
+                if pieces.any():
+                    mask |= pieces.repeat(width)[start % width :][:nbytes]
+        return None if mask.all() else mask
 
     def touches(self) -> tuple[Touches, ...]:
         """Of the program's own allocations, in the order that they were made."""

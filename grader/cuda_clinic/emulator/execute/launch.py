@@ -7,6 +7,7 @@ import numpy as np
 
 from cuda_clinic.emulator.addresses import round_up
 from cuda_clinic.emulator.arguments import Argument
+from cuda_clinic.emulator.execute.defined import DefinedMemory
 from cuda_clinic.emulator.execute.observer import Observer
 from cuda_clinic.emulator.execute.state import Group
 from cuda_clinic.emulator.grid import Grid
@@ -46,6 +47,7 @@ class Launch:
         self.shared_stride = round_up(max((each.offset + each.nbytes for each in self.shared), default=0), 16)
         self.report = Report(grid)
         self.observer = Observer()
+        self.defined = DefinedMemory()
         self.running: Group | None = None
         self.steps = 0
         self.calls = 0

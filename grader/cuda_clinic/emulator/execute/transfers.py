@@ -31,7 +31,6 @@ _SPACES: dict[str, StateSpace] = {
     "local": "local",
     "param": "local",
 }
-_SCANNED_PER_THREAD = 64  # bytes: up to here, looking through a whole range is cheaper than gathering from it
 Locate = Callable[[Group], list[Access]]
 
 
@@ -70,13 +69,9 @@ def element_indices(access: Access, size: int, count: int) -> list[np.ndarray]:
 
 def undefined_bits(access: Access, size: int, indices: Sequence[np.ndarray]) -> list[np.ndarray] | None:
     """The masks of the elements, or None when all are defined."""
-    storage, region = access.storage, access.region
-    if access.group.wave.launch.memory.legacy:
+    launch, storage = access.group.wave.launch, access.storage
+    if launch.memory.legacy or launch.defined.covers(access):
         return None
-    if region and access.space == "global" and access.high - access.low <= _SCANNED_PER_THREAD * len(indices[0]):
-        span = storage.undefined[region.offset + access.low : region.offset + access.high]
-        if not np.count_nonzero(span):
-            return None
     masks = [storage.undefined_words[size].take(index) for index in indices]
     return masks if any(map(np.count_nonzero, masks)) else None
 
@@ -167,6 +162,8 @@ def store(operands: Operands, site: Site) -> Step:
 def _put(access: Access, size: int, values: list[np.ndarray], masks: list[np.ndarray] | None) -> None:
     launch, storage = access.group.wave.launch, access.storage
     launch.observer.accessing(access, values)
+    if masks and access.space == "global":
+        launch.defined.forget()
     indices, words = element_indices(access, size, len(values)), storage.words[size]
     for number, index in enumerate(indices):
         # Where all threads store to one place, the last of them wins.
