@@ -1,7 +1,9 @@
 """`./clinic` with pip replaced by a mock that records what it was asked for."""
 
 import os
+import runpy
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -30,7 +32,11 @@ def checkout(tmp_path):
 def launch(checkout, **variables):
     variables = {"PATH": os.environ["PATH"], "PIP_STATUS": "0", "CUDA_VISIBLE_DEVICES": "", **variables}
     return subprocess.run(
-        [sys.executable, checkout / "clinic", "doctor"], env=variables, capture_output=True, text=True
+        [sys.executable, checkout / "clinic", "doctor"],
+        env=variables,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
     )
 
 
@@ -59,3 +65,24 @@ def test_clinic_python_installs_nothing(checkout):
     launch(checkout, CLINIC_PYTHON=str(checkout / ".venv/bin/python"))
     assert installs(checkout) == []
     assert "CLINIC_PYTHON is absent" in launch(checkout, CLINIC_PYTHON="absent").stderr
+
+
+def test_an_interrupted_install_shows_no_traceback_and_is_tried_again(checkout):
+    python = checkout / ".venv/bin/python"
+    mock = python.read_text()
+    python.write_text('#!/bin/sh\ncase "$*" in *" install "*) kill -INT $PPID; exec sleep 30; esac\n')
+    result = launch(checkout)
+    assert (result.returncode, "Run the command again" in result.stderr) == (130, True)
+    assert "Traceback" not in result.stderr
+    python.write_text(mock)
+    assert launch(checkout).returncode == 0
+    assert len(installs(checkout)) == 1
+
+
+def test_a_checkout_that_cannot_be_written_is_named(checkout, monkeypatch, capsys):
+    install = runpy.run_path(str(checkout / "clinic"))["install"]
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # file modes do not stop root
+    with pytest.raises(SystemExit, match="2"):
+        install(set())
+    assert "a clone of your own" in capsys.readouterr().err
+    assert not (checkout / "calls").exists()
