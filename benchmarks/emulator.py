@@ -24,14 +24,14 @@ from cuda_clinic.emulator.compile import compile_cuda
 from cuda_clinic.emulator.parse import parse
 
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
-from emulator_kernels import CASES, cuda
+from emulator_kernels import CASES, Case, Problem, cuda
 
 
-def pose(case, threads):
+def pose(case: Case, threads: int) -> Problem:
     return case.pose(np.random.default_rng(0), threads)
 
 
-def emulate(case, problem, launches):
+def emulate(case: Case, problem: Problem, launches: int) -> list[float]:
     """The seconds that each launch took."""
     device = Device()
     kernel = device.load(parse(compile_cuda(f'extern "C" __global__ void k{case.source}').ptx)).kernels["k"]
@@ -48,11 +48,11 @@ def emulate(case, problem, launches):
         seconds.append(time.process_time() - start)
         device.streams.synchronize()
         np.testing.assert_equal(device.findings, [])
-        np.testing.assert_allclose(allocations[-1].data.view(allocations[-1].dtype), problem.expected, rtol=1e-5)
+        np.testing.assert_allclose(allocations[-1].data.view(problem.arrays[-1].dtype), problem.expected, rtol=1e-5)
     return seconds
 
 
-def simulate(case, problem):
+def simulate(case: Case, problem: Problem) -> float:
     arrays = [cuda.to_device(array) for array in problem.arrays]
     kernel = cuda.jit(case.simulated)
     start = time.process_time()
@@ -62,7 +62,7 @@ def simulate(case, problem):
     return seconds
 
 
-def speed_table(with_numba):
+def speed_table(with_numba: bool) -> Table:
     table = Table("Kernel", "Threads", "First, ms", "Emulator, ms", "Numba, ms", "Times faster", title="Speed")
     ratios = []
     for case in CASES:
@@ -79,25 +79,26 @@ def speed_table(with_numba):
     return table
 
 
-def measure_alone(number, threads):
+def measure_alone(number: int, threads: int) -> tuple[int, float, float]:
     """Threads, seconds and the process's peak MiB, inputs and NumPy's reference included."""
     problem = pose(CASES[number], threads)
-    seconds = min(emulate(CASES[number], problem, 2))
+    seconds = statistics.median(emulate(CASES[number], problem, 6)[1:])
     return prod(problem.grid + problem.block), seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def scaling_table():
-    table = Table("Kernel", "Threads", "Time, ms", "Peak, MiB", title="At ten times the threads")
+def scaling_table() -> Table:
+    table = Table("Kernel", "Threads", "Time, ms", "Peak, MiB", "Time grows", title="At ten times the threads")
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as fresh:
         for number, case in enumerate(CASES):
             threads = 19_700 if case.name == "neighbours" else 102_400
             small, large = (fresh.submit(measure_alone, number, threads * factor).result() for factor in (1, 10))
             cells = zip(small, large, (1, 1e3, 1), strict=True)
-            table.add_row(case.name, *(f"{a * scale:,.0f} → {b * scale:,.0f}" for a, b, scale in cells))
+            changes = (f"{a * scale:,.0f} → {b * scale:,.0f}" for a, b, scale in cells)
+            table.add_row(case.name, *changes, f"{large[1] / small[1]:.1f} times")
     return table
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--no-numba", action="store_true", help="time only the emulator")
     with_numba = not parser.parse_args().no_numba

@@ -27,45 +27,45 @@ class Case:
     name: str
     threads: int
     source: str
-    simulated: Callable
+    simulated: Callable[..., None]
     pose: Callable[[np.random.Generator, int], Problem]  # for about that many threads
 
 
-def linear(size, arrays, expected):
+def linear(size: int, arrays: list[np.ndarray], expected: np.ndarray) -> Problem:
     return Problem((-(-size // 256), 1, 1), (256, 1, 1), arrays, size, expected)
 
 
-def square(side, arrays, expected):
+def square(side: int, arrays: list[np.ndarray], expected: np.ndarray) -> Problem:
     return Problem((side // 16, side // 16, 1), (16, 16, 1), arrays, side, expected)
 
 
-def side_for(threads):
+def side_for(threads: int) -> int:
     return round(threads**0.5 / 16) * 16
 
 
-def saxpy(x, y, n):
+def saxpy(x: np.ndarray, y: np.ndarray, n: int) -> None:
     i = cuda.grid(1)
     if i < n:
         y[i] = 2 * x[i] + y[i]
 
 
-def pose_saxpy(random, n):
+def pose_saxpy(random: np.random.Generator, n: int) -> Problem:
     x, y = random.random((2, n), np.float32)
     return linear(n, [x, y], 2 * x + y)
 
 
-def gather(x, index, out, n):
+def gather(x: np.ndarray, index: np.ndarray, out: np.ndarray, n: int) -> None:
     i = cuda.grid(1)
     if i < n:
         out[i] = x[index[i]]
 
 
-def pose_gather(random, n):
+def pose_gather(random: np.random.Generator, n: int) -> Problem:
     x, index = random.random(n, np.float32), random.integers(0, n, n, np.int32)
     return linear(n, [x, index, np.zeros_like(x)], x[index])
 
 
-def reduction(x, total, n):
+def reduction(x: np.ndarray, total: np.ndarray, n: int) -> None:
     tile = cuda.shared.array(256, np.int32)
     i, t = cuda.grid(1), cuda.threadIdx.x
     tile[t] = x[i] if i < n else 0
@@ -80,12 +80,12 @@ def reduction(x, total, n):
         cuda.atomic.add(total, 0, tile[0])
 
 
-def pose_reduction(random, n):
+def pose_reduction(random: np.random.Generator, n: int) -> Problem:
     x = random.integers(0, 100, n, np.int32)
     return linear(n, [x, np.zeros(1, np.int32)], x.sum(keepdims=True))
 
 
-def matmul(a, b, c, n):
+def matmul(a: np.ndarray, b: np.ndarray, c: np.ndarray, n: int) -> None:
     ta = cuda.shared.array((16, 16), np.float32)  # the simulator tells shared arrays apart by their lines
     tb = cuda.shared.array((16, 16), np.float32)
     x, y, (column, row) = cuda.threadIdx.x, cuda.threadIdx.y, cuda.grid(2)
@@ -99,25 +99,25 @@ def matmul(a, b, c, n):
     c[row * n + column] = total
 
 
-def pose_matmul(random, threads):
+def pose_matmul(random: np.random.Generator, threads: int) -> Problem:
     """The inner dimension is fixed, so that the work grows as the threads do."""
     n = side_for(threads)
     a, b = random.random((n, 64), np.float32), random.random((64, n), np.float32)
     return square(n, [a.ravel(), b.ravel(), np.zeros(n * n, np.float32)], (a @ b).ravel())
 
 
-def histogram(x, bins, n):
+def histogram(x: np.ndarray, bins: np.ndarray, n: int) -> None:
     i = cuda.grid(1)
     if i < n:
         cuda.atomic.add(bins, x[i], 1)
 
 
-def pose_histogram(random, n):
+def pose_histogram(random: np.random.Generator, n: int) -> Problem:
     x = random.integers(0, 256, n, np.uint8)
     return linear(n, [x, np.zeros(256, np.int32)], np.bincount(x, minlength=256))
 
 
-def collatz_steps(value):
+def collatz_steps(value: int) -> int:
     steps = 0
     while value != 1:
         value = 3 * value + 1 if value % 2 else value // 2
@@ -125,31 +125,31 @@ def collatz_steps(value):
     return steps
 
 
-def collatz(x, out, n):
+def collatz(x: np.ndarray, out: np.ndarray, n: int) -> None:
     i = cuda.grid(1)
     if i < n:
         out[i] = collatz_steps(int(x[i]))
 
 
-def pose_collatz(random, n):
+def pose_collatz(random: np.random.Generator, n: int) -> Problem:
     x = random.integers(1, 10_000, n, np.int32)
     return linear(n, [x, np.zeros_like(x)], np.array([collatz_steps(value) for value in range(1, 10_000)])[x - 1])
 
 
-def luma(argb, out, n):
+def luma(argb: np.ndarray, out: np.ndarray, n: int) -> None:
     x, y = cuda.grid(2)
     if x < n and y < n:
         p = 4 * (y * n + x)
         out[y * n + x] = (int(argb[p + 1]) * 19595 + int(argb[p + 2]) * 38470 + int(argb[p + 3]) * 7471) >> 16
 
 
-def pose_luma(random, threads):
+def pose_luma(random: np.random.Generator, threads: int) -> Problem:
     n = side_for(threads)
     argb = random.integers(0, 256, (n * n, 4), np.uint8)
     return square(n, [argb.ravel(), np.zeros(n * n, np.uint8)], argb @ np.array([0, 19595, 38470, 7471]) >> 16)
 
 
-def neighbours(mass, counts, lists, density, n):
+def neighbours(mass: np.ndarray, counts: np.ndarray, lists: np.ndarray, density: np.ndarray, n: int) -> None:
     i = cuda.grid(1)
     if i < n:
         total = 0.0
@@ -158,7 +158,7 @@ def neighbours(mass, counts, lists, density, n):
         density[i] = total
 
 
-def pose_neighbours(random, n):
+def pose_neighbours(random: np.random.Generator, n: int) -> Problem:
     mass, lists = random.random(n, np.float32), random.integers(0, n, (n, NEIGHBOURS), np.int32)
     arrays = [mass, np.full(n, NEIGHBOURS, np.int32), lists.ravel(), np.zeros_like(mass)]
     return linear(n, arrays, mass[lists].sum(axis=1))

@@ -92,8 +92,8 @@ def checking() -> None:
     for lesson in load_lessons(bundled("solutions")):
         with kernel_in(lesson.path) as kernel:
             kernel.run("%load_ext cuda_clinic\nfrom cuda_clinic.notebook import check")
-            for kind, part in (("solution", "solutions"), ("starter", "notebooks")):
-                cells = read_notebook(bundled(part) / lesson.name / lesson.notebook.name)
+            for kind, folder in (("solution", bundled("solutions")), ("starter", bundled("notebooks"))):
+                cells = read_notebook(folder / lesson.name / lesson.notebook.name)
                 for exercise, source in find_answers(cells, lesson).sources.items():
                     kernel.run(source)
                     runs = [kernel.run(f"check({exercise!r})") for _ in range(3)]
