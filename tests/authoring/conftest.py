@@ -1,17 +1,14 @@
-import os
-from pathlib import Path
-
 import pytest
 
-import cuda_clinic
 from cuda_clinic.authoring.catalog import Catalog
 from cuda_clinic.authoring.scaffold import scaffold
+from cuda_clinic.runner.paths import search_path
 from tests.authoring.support import NAME
 
 
 @pytest.fixture(autouse=True)
 def importable_from_any_folder(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(cuda_clinic.__file__).parents[1]), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", search_path())
 
 
 @pytest.fixture

@@ -4,12 +4,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-import cuda_clinic
+from cuda_clinic.runner.paths import search_path
 
 NAME = "20-planted"
 FILE = f"{NAME}.ipynb"
@@ -159,8 +158,7 @@ def auto_scores(course, student):
 
 def environment(**variables):
     """Lets a command that starts in another folder find the package, installed or not."""
-    paths = [str(Path(cuda_clinic.__file__).parents[1]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    return os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in paths if path)} | variables
+    return os.environ | {"PYTHONPATH": search_path()} | variables
 
 
 def nbgrader(course, *arguments, **variables):

@@ -7,6 +7,7 @@ import nbformat
 import pytest
 
 from cuda_clinic.exercises import bundled
+from cuda_clinic.runner.paths import search_path
 from tests.runner.support import HEALTHY, ILLEGAL_ADDRESS, fake_driver
 
 LESSON = "01-pointer-overwrite"
@@ -52,6 +53,31 @@ def test_a_script_can_import_its_neighbour_and_its_text_stays_text(script, tmp_p
     (tmp_path / "neighbour.py").write_text("TEXT = '[bold]:smile:[/bold]'")
     result = clinic("run", script("import neighbour\nprint(neighbour.TEXT)"), "--on", "emulator")
     assert "[bold]:smile:[/bold]" in result.stdout
+
+
+def test_a_script_gets_its_arguments_as_typed(script):
+    words = ["two words", "--json", "$HOME"]
+    result = clinic("run", script("import sys\nprint(sys.argv[1:])"), "--on", "emulator", "--", *words)
+    assert (result.returncode, result.stdout.splitlines()[1]) == (0, repr(words))
+
+
+@pytest.mark.parametrize("words", [["--bogus"], ["--seed", "-1"], ["--seed"]])
+def test_a_refused_command_line_still_gives_one_object(words):
+    result = clinic("check", "a.ipynb", "--json", *words)
+    assert (result.returncode, words[0] in json.loads(result.stdout)["error"]) == (2, True)
+
+
+def test_a_missing_dependency_is_named(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['typer'] = None")
+    result = clinic("doctor", PYTHONPATH=os.pathsep.join([str(tmp_path), search_path()]))
+    assert (result.returncode, "no module `typer`" in result.stderr) == (2, True)
+
+
+def test_a_reader_that_stops_early_is_no_error(script):
+    command = [sys.executable, "-m", "cuda_clinic", "run", script("print(1)"), "--on", "emulator", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
 
 
 def test_a_terminal_that_knows_only_ascii(script):

@@ -1,6 +1,5 @@
 """Each released notebook, untouched, from top to bottom in a real kernel."""
 
-import os
 import shutil
 
 import nbformat
@@ -8,6 +7,7 @@ import pytest
 from nbclient import NotebookClient
 
 from cuda_clinic.authoring.source import grading
+from cuda_clinic.runner.paths import search_path
 from tests.lessons.support import CATALOG, each_lesson
 
 
@@ -15,7 +15,7 @@ from tests.lessons.support import CATALOG, each_lesson
 @pytest.mark.parametrize("on", ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
 def test_only_the_test_cells_fail(folder, on, tmp_path, monkeypatch):
     monkeypatch.setenv("CLINIC_BACKEND", on)
-    monkeypatch.setenv("PYTHONPATH", str(CATALOG.root / "grader"), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", search_path())
     work = shutil.copytree(CATALOG.releases / folder.name, tmp_path / folder.name)
     notebook = nbformat.read(work / f"{folder.name}.ipynb", 4)
 

@@ -1,10 +1,8 @@
 """Keeps these tests away from the developer's own Jupyter files, and on the emulator unless they say otherwise."""
 
-import os
-
 import pytest
 
-from tests.notebook.support import SOURCE
+from cuda_clinic.runner.paths import search_path
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -14,7 +12,7 @@ def private_jupyter(tmp_path_factory):
         for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
             (home / name).mkdir()
             patch.setenv(name, str(home / name))
-        inherited = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-        patch.setenv("PYTHONPATH", os.pathsep.join([SOURCE, *inherited]))
+        patch.setenv("PYTHONPATH", search_path())
+        patch.delenv("JUPYTERHUB_USER", raising=False)
         patch.setenv("CLINIC_BACKEND", "emulator")
         yield

@@ -47,6 +47,12 @@ def test_start_hands_its_options_to_jupyterlab_on_this_interpreter(tmp_path, mon
         assert json.load(kernel)["argv"][0] == sys.executable
 
 
+def test_start_on_a_hub_names_the_first_lesson_and_opens_no_second_server(tmp_path, monkeypatch):
+    monkeypatch.setenv("JUPYTERHUB_USER", "student")
+    monkeypatch.setattr(os, "execve", lambda *call: pytest.fail("JupyterLab was started"))
+    assert f"open {tmp_path / 'work/00-first-kernel/00-first-kernel.ipynb'}" in run("start")
+
+
 def test_start_inside_a_work_folder_makes_no_second_one(path, monkeypatch):
     monkeypatch.chdir(path.parent)
     run("start", "--prepare-only")

@@ -303,6 +303,10 @@ def test_the_slider_steps_through_the_run(kernel):
     assert "cp.asarray(x)" in kernel.value("shown().partition('clinic-picture')[2]")
 
 
+def test_a_starter_can_be_asked_for_as_the_messages_say_with_no_import(kernel):
+    assert "%%exercise first-index" in kernel.run('starter("first-index")').text
+
+
 def test_a_clean_run_offers_a_thread_map_that_names_an_elements_thread(kernel):
     kernel.run(SOLUTION)
     kernel.run('control("Thread map").click(); control("Element").value = 2')

@@ -1,7 +1,11 @@
 """The `clinic` command. Exit status: 0 fine, 1 the work has faults, 2 bad usage or machine trouble, 3 unsupported."""
 
 import io
+import itertools
+import json
+import os
 import sys
+from typing import NoReturn
 
 from cuda_clinic.errors import ClinicError
 
@@ -12,17 +16,39 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a terminal may not be able to show every name
+    try:
+        _run()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(2)
+    except ClinicError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except ModuleNotFoundError as error:
+        _fail(f"{sys.executable} has no module `{error.name}`. Install CUDA Clinic there, with its dependencies.")
 
+
+def _run() -> None:
     from cuda_clinic.cli.app import app
-    from cuda_clinic.cli.common import err, print_json
 
     try:
         app(prog_name="clinic")
-    except (ClinicError, OSError) as error:
-        message = str(error)
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}."
-        err.print(f"error: {message}")
-        if "--json" in sys.argv:
-            print_json({"error": message})
-        sys.exit(2)
+    except SystemExit as ending:
+        # The parser has shown its complaint already. Its class is private in some versions of Typer.
+        if complaint := getattr(ending.__context__, "format_message", None):
+            _tell_a_program(complaint())
+        raise
+    finally:
+        sys.stdout.flush()
+
+
+def _tell_a_program(message: str) -> None:
+    if "--json" in itertools.takewhile(lambda word: word != "--", sys.argv):
+        print(json.dumps({"error": message}, indent=2))
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    _tell_a_program(message)
+    sys.exit(2)

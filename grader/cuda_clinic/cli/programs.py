@@ -17,6 +17,9 @@ Pictures = Annotated[bool, typer.Option("--pictures", help="Add the text form of
 @app.command()
 def run(
     file: Annotated[Path, typer.Argument(help="A Python script that uses CuPy.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- ARGUMENT...]", help="What the script finds in sys.argv.")
+    ] = None,
     on: Annotated[
         str | None,
         typer.Option(metavar="auto|gpu|emulator|legacy", help="The back end. Default: CLINIC_BACKEND, then auto."),
@@ -34,7 +37,7 @@ def run(
         raise ClinicError(f"{file} is a notebook, and `clinic run` takes a script. Use `clinic check` for a notebook.")
     source, backend = read_text(file), choose_backend(on)
     with Runner(Limits(timeout) if timeout else None, folder=Path.cwd()) as runner:
-        result = runner.run(source, backend, debug, filename=str(file.absolute()))
+        result = runner.run(source, backend, debug, filename=str(file.absolute()), arguments=arguments or ())
     if as_json:
         names = ("backend", "device", "stdout", "stderr", "error", "error_line")
         fields = {name: getattr(result, name) for name in names}

@@ -1,5 +1,6 @@
 """The student's commands: start, progress, hint and reset."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,8 +49,11 @@ def start(
     _report(install(bundled("notebooks"), work), work)
     syllabus = update_progress(work)
     _warn(syllabus.notes)
-    if not prepare_only:
-        open_lab(work, syllabus.lessons[0].notebook if syllabus.lessons else work.path / START_PAGE, options)
+    first = syllabus.lessons[0].notebook if syllabus.lessons else work.path / START_PAGE
+    if os.environ.get("JUPYTERHUB_USER") and not options:  # the student's browser could not reach a second JupyterLab
+        out.print(f"You are on JupyterHub, so open {first} from its file browser.")
+    elif not prepare_only:
+        open_lab(work, first, options)
 
 
 def _refuse_stray_words(options: list[str]) -> None:
@@ -62,7 +66,7 @@ def _refuse_stray_words(options: list[str]) -> None:
 
 def _report(installed: "Installed", work: "WorkFolder") -> None:
     out.print(
-        f"Your lessons are in {work.path} ({len(installed.added)} files added, {len(installed.refreshed)} refreshed)."
+        f"Your lessons are in {work.path} (files added: {len(installed.added)}, refreshed: {len(installed.refreshed)})."
     )
     for name in installed.outdated:
         out.print(f"{name} has your edits, so it stays. For the course's newer version, rename it and start again.")

@@ -13,6 +13,7 @@ from cuda_clinic.findings import Backend, Run
 from cuda_clinic.notebook import cells, kernel, results
 from cuda_clinic.notebook.results import Shown
 from cuda_clinic.notebook.screen import Slot, View, footnote, notice, show, working
+from cuda_clinic.notebook.study import starter
 from cuda_clinic.runner import choose_backend
 from cuda_clinic.runner.hardware import inspect_hardware
 
@@ -24,6 +25,7 @@ def register(shell: Any) -> None:
     kernel.folder()
     shell.register_magic_function(cuda, "cell")
     shell.register_magic_function(exercise, "cell")
+    shell.user_ns.setdefault("starter", starter)  # messages tell students to call it, in a cell of their own
     if cells.pass_whole_cell not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.insert(0, cells.pass_whole_cell)
     try:

@@ -26,9 +26,10 @@ def crashed(status: int, line: int | None, address: int | None = None) -> Call:
 
 def past_limit(limit: Literal["time", "memory", "processes", "output"], limits: Limits, line: int | None) -> Call:
     if limit == "time":
-        message = f"the program was still running after {limits.seconds:g} seconds"
+        span = f"{limits.seconds:g} second{'' if limits.seconds == 1 else 's'}"
+        message = f"the program was still running after {span}"
         advice = "Look for a loop whose condition never changes, or a wait for something that never happens."
-        return _ending("timeout", line, f"Stopped after {limits.seconds:g} seconds", f"{message}\n{advice}")
+        return _ending("timeout", line, f"Stopped after {span}", f"{message}\n{advice}")
     excess = {
         "memory": f"used more than {limits.memory >> 20:,} MiB of host memory",
         "processes": f"started more than {limits.processes} processes",

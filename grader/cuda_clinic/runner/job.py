@@ -80,6 +80,7 @@ class Job:
     harness: str = ""  # source that defines `harness`
     outputs: tuple[str, ...] = ()
     invocations: tuple[Invocation, ...] = ()
+    arguments: tuple[str, ...] = ()  # of the command line
 
     @property
     def program(self) -> str:

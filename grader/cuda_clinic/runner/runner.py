@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -83,9 +83,10 @@ class Runner:
         debug: bool = False,
         on_result: Callable[[Run], None] | None = None,
         filename: str = "<cell>",
+        arguments: Sequence[str] = (),
     ) -> Run:
         """Run a program as `__main__` and diagnose it. `on_result` gets a GPU's result ahead of the diagnosis."""
-        job = Job(source, filename, self._folder)
+        job = Job(source, filename, self._folder, arguments=tuple(arguments))
         if on != "gpu":
             return self._diagnose(job, on, debug, [])
         job = replace(job, architecture=self.gpu.architecture)

@@ -83,7 +83,7 @@ class Execution:
         if job.filename != "<cell>":
             self.module.__file__ = job.filename
         sys.path.insert(0, os.path.dirname(job.filename) or os.getcwd())
-        sys.argv = [job.filename]
+        sys.argv = [job.filename, *job.arguments]
         sys.modules[self.module.__name__] = self.module
         linecache.cache[job.filename] = (len(job.program), None, job.program.splitlines(True), job.filename)
         exec(compile(job.program, job.filename, "exec", dont_inherit=True), vars(self.module))
