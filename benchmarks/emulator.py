@@ -26,6 +26,8 @@ from cuda_clinic.emulator.parse import parse
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 from emulator_kernels import CASES, Case, Problem, cuda
 
+ROUNDS = 5
+
 
 def pose(case: Case, threads: int) -> Problem:
     return case.pose(np.random.default_rng(0), threads)
@@ -87,14 +89,17 @@ def measure_alone(number: int, threads: int) -> tuple[int, float, float]:
 
 
 def scaling_table() -> Table:
-    table = Table("Kernel", "Threads", "Time, ms", "Peak, MiB", "Time grows", title="At ten times the threads")
+    """The two sizes take turns, so that a slow spell of the machine does not fall on one of them alone."""
+    table = Table("Kernel", "Threads", "Time, ms", "Peak, MiB", "Time grows", "Range", title="At ten times the threads")
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as fresh:
         for number, case in enumerate(CASES):
             threads = 19_700 if case.name == "neighbours" else 102_400
-            small, large = (fresh.submit(measure_alone, number, threads * factor).result() for factor in (1, 10))
-            cells = zip(small, large, (1, 1e3, 1), strict=True)
-            changes = (f"{a * scale:,.0f} → {b * scale:,.0f}" for a, b, scale in cells)
-            table.add_row(case.name, *changes, f"{large[1] / small[1]:.1f} times")
+            sizes = [threads, 10 * threads] * ROUNDS
+            rounds = np.reshape([fresh.submit(measure_alone, number, size).result() for size in sizes], (ROUNDS, 2, 3))
+            small, large = np.median(rounds, axis=0) * (1, 1e3, 1)
+            growth = rounds[:, 1, 1] / rounds[:, 0, 1]
+            changes = (f"{a:,.0f} → {b:,.0f}" for a, b in zip(small, large, strict=True))
+            table.add_row(case.name, *changes, f"{np.median(growth):.1f}", f"{growth.min():.1f} to {growth.max():.1f}")
     return table
 
 

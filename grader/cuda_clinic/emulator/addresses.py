@@ -11,7 +11,6 @@ import numpy as np
 from cuda_clinic.errors import MachineError
 
 ALIGNMENT = 512  # as CuPy's pool gives
-_LARGE_PAGES_FROM = 4 << 20  # as NumPy has it
 _PROT_NONE = 0
 _MAP_NORESERVE = 0x4000
 _UNBACKED = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
@@ -34,13 +33,6 @@ def sparse_zeros(count: int, dtype: type) -> np.ndarray:
     if nbytes < 1 << 20:
         return np.zeros(count, dtype)
     return np.frombuffer(mmap.mmap(-1, nbytes, flags=_UNBACKED), dtype)
-
-
-def prefer_large_pages(array: np.ndarray) -> None:
-    """For bytes that will all be written. With small pages, a gather from a large array slows down as it grows."""
-    if array.nbytes >= _LARGE_PAGES_FROM:
-        start = round_up(array.ctypes.data, mmap.PAGESIZE)
-        _LIBC.madvise(start, array.nbytes - mmap.PAGESIZE, mmap.MADV_HUGEPAGE)
 
 
 def host_bytes(address: int, nbytes: int) -> np.ndarray:

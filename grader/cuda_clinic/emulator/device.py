@@ -18,6 +18,7 @@ from cuda_clinic.emulator.limits import Fault, Limits, Unsupported
 from cuda_clinic.emulator.memory import Allocation, Memory
 from cuda_clinic.emulator.module import Module
 from cuda_clinic.emulator.naming import Names, kernel_name
+from cuda_clinic.emulator.paging import keep_temporaries
 from cuda_clinic.emulator.streams import Action, Stream, Streams, Use
 from cuda_clinic.findings import Finding
 from cuda_clinic.trace import Dim3, Touches
@@ -29,6 +30,7 @@ class Device:
     """Work is done when it is asked for. Callers validate it first, as CUDA's runtime does."""
 
     def __init__(self, names: Names | None = None, legacy: bool = False, limits: Limits | None = None) -> None:
+        keep_temporaries()
         self.names = names or Names()
         self.legacy = legacy
         self.limits = limits or Limits()

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cuda_clinic.emulator.addresses import prefer_large_pages, round_up, sparse_zeros
+from cuda_clinic.emulator.addresses import round_up, sparse_zeros
+from cuda_clinic.emulator.paging import prefer_large_pages
 
 # A NaN as a half, a float and a double; negative as an integer; never a valid address.
 POISON = 0xFFFBFDED
