@@ -1,16 +1,13 @@
 """Lesson 10: races, and the atomics, barriers and launches that end them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom
-from cuda_clinic.trace import Trace
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, shares_the_work
 
 Inputs = Iterator[dict[str, Any]]
-LARGE_INPUT = 100  # elements; a smaller input may rightly keep only a few threads busy
-MANY_THREADS = 8
 
 
 def pixel_rows(rng: np.random.Generator) -> Inputs:
@@ -38,16 +35,6 @@ def diffused(heat: np.ndarray, steps: int) -> np.ndarray:
         padded = np.pad(heat, 1, mode="edge")
         heat = (padded[:-2] + heat + padded[2:]) / 3
     return heat
-
-
-def shares_the_work(trace: Trace, inputs: Mapping[str, Any]) -> bool:
-    """Whether many threads read, or many write, some array of a large problem."""
-    return max(np.size(value) for value in inputs.values()) < LARGE_INPUT or any(
-        np.unique(threads[threads >= 0]).size >= MANY_THREADS
-        for launch in trace.launches
-        for touches in launch.touches
-        for threads in (touches.first_reader, touches.first_writer)
-    )
 
 
 PARALLEL = Rule(

@@ -1,16 +1,13 @@
 """Lesson 11: sizing and clearing shared memory, and keeping every thread in its barriers and shuffles."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom
-from cuda_clinic.trace import Trace
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, shares_the_work
 
 Inputs = Iterator[dict[str, Any]]
-LARGE_INPUT = 100  # elements; a smaller input may rightly keep only a few threads busy
-MANY_THREADS = 8
 
 
 def images(rng: np.random.Generator) -> Inputs:
@@ -33,16 +30,6 @@ def pixels_and_palettes(rng: np.random.Generator) -> Inputs:
 def recordings(rng: np.random.Generator) -> Inputs:
     for n in (5, 32, 33, 84, 300):
         yield {"levels": rng.uniform(-90, -3, n).astype(np.float32)}
-
-
-def shares_the_work(trace: Trace, inputs: Mapping[str, Any]) -> bool:
-    """Whether many threads read, or many write, some array of a large problem."""
-    return max(np.size(value) for value in inputs.values()) < LARGE_INPUT or any(
-        np.unique(threads[threads >= 0]).size >= MANY_THREADS
-        for launch in trace.launches
-        for touches in launch.touches
-        for threads in (touches.first_reader, touches.first_writer)
-    )
 
 
 PARALLEL = Rule("parallel", "A few threads do all the work. Keep it spread over many threads.", shares_the_work)

@@ -7,6 +7,7 @@ from cuda_clinic.exercises.declare import Demo, Exercise, Lesson, Prediction, Ru
 from cuda_clinic.exercises.judge import judge, judging_backend
 from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
 from cuda_clinic.exercises.recordings import Recording, load_recordings, recording_for, save_recordings
+from cuda_clinic.exercises.rules import shares_the_work
 from cuda_clinic.exercises.trial import Case, draw_cases
 from cuda_clinic.exercises.verdict import Mismatch, Status, Verdict
 from cuda_clinic.magic import Magic, parse_magic
@@ -42,4 +43,5 @@ __all__ = [
     "read_text",
     "recording_for",
     "save_recordings",
+    "shares_the_work",
 ]
