@@ -75,7 +75,7 @@ class Ledger:
         found = self._db.query(*columns).filter(Grade.cell_id.in_(self._graded), Grade.notebook_id == notebook.id)
         grades = {self._graded[row.cell_id]: row for row in found}
         flagged, timed = bool(notebook.flagged), submission.timestamp is not None
-        late = self.has_due_date and submission.total_seconds_late > 0
+        late = self._is_late(submission)
         penalty = self.refresh_penalty(student)[1] if late or notebook.late_submission_penalty else 0
         return Marks(grades, flagged, late, penalty, timed) if len(grades) == len(self._graded) else None
 
@@ -105,10 +105,10 @@ class Ledger:
         scores: Mapping[str, float | None],
         changed: Collection[str],
         flagged: bool | None,
-    ) -> list[str]:
-        """Store the scores that are known. Return the `changed` cells whose manual marks now need another look.
+    ) -> tuple[list[str], float]:
+        """Store the scores that are known. `flagged` None leaves the formgrader's flag as a person set it.
 
-        `flagged` None leaves the formgrader's flag as a person set it.
+        Return the `changed` cells whose manual marks now need another look, and the late penalty.
         """
         submission, notebook = self._find(student) or self._create(student)
         submission.timestamp = timestamp
@@ -124,9 +124,9 @@ class Ledger:
                 grade.needs_manual_grade = True
         for name, comment in self._comments(notebook).items():
             comment.auto_comment = NO_RESPONSE if scores.get(name) == 0 else None
-        self._penalise(submission, notebook)
+        penalty = self._penalise(submission, notebook)
         self._db.commit()
-        return sorted(outdated)
+        return sorted(outdated), penalty
 
     def withdraw(self, student: str) -> None:
         """Remove a blanked submission, unless it holds something that a person entered."""
@@ -150,9 +150,12 @@ class Ledger:
         self._db.commit()
         return before, after
 
+    def _is_late(self, submission: SubmittedAssignment) -> bool:
+        return self.has_due_date and submission.total_seconds_late > 0
+
     def _penalise(self, submission: SubmittedAssignment, notebook: SubmittedNotebook) -> float:
         penalty = None
-        if self.has_due_date and submission.total_seconds_late > 0:
+        if self._is_late(submission):
             self._db.flush()
             score = sum(grade.score for grade in self._grades(notebook).values())
             try:

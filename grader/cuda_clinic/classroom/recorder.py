@@ -108,8 +108,7 @@ class Recorder:
         )
         previous = self.results.read_retired(student)
         self._write_notebook(result, submission, judged)
-        outdated = self._write_scores(result, previous, submission)
-        _, penalty = self.ledger.refresh_penalty(student)
+        outdated, penalty = self._write_scores(result, previous, submission)
         self.results.write(result)
         changes = _changes(previous, result) if previous else []
         changes += [f"{name}: the manual mark is kept, but the answer changed, so look again" for name in outdated]
@@ -146,7 +145,7 @@ class Recorder:
             if receipt.is_file() and not receipt.is_symlink():
                 shutil.copyfile(receipt, folder / name)
 
-    def _write_scores(self, result: Result, previous: Result | None, submission: Submission) -> list[str]:
+    def _write_scores(self, result: Result, previous: Result | None, submission: Submission) -> tuple[list[str], float]:
         scores = {check_id(verdict.exercise): verdict.points for verdict in result.verdicts}
         scores |= {name: 0 for name, text in submission.written.items() if not text}
         old, new = previous.answer_digests if previous else {}, result.answer_digests
