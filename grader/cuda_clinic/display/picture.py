@@ -19,4 +19,3 @@ class Picture:
     note: str = ""  # what to notice, with names in `backticks`
     step: int | None = None  # for a map, the index of the step that it shows
     touches: Touches | None = None  # for a thread map, the buffer
-    element: int | None = None  # and the element that it marks

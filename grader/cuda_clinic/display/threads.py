@@ -53,7 +53,7 @@ def _shrunk(codes: np.ndarray, down: int, across: int) -> np.ndarray:
     return order[pooled(order.argsort().astype(np.uint8)[codes], down, across)]
 
 
-def _most_telling(codes: np.ndarray) -> int | None:
+def most_telling(codes: np.ndarray) -> int | None:
     """The first overrun, or else the first element of the rarer of the other faults."""
     faults = [state for state in _by_rarity(codes) if state > State.DONE and (codes == state).any()]
     return int((codes == faults[-1]).argmax()) if faults else None
@@ -175,7 +175,7 @@ def thread_map(trace: Trace, step: int, touches: Touches, source: str = "", elem
     if launch is None or not is_sound(touches):
         return Picture("threads", title, Canvas().svg(0), "", note="No accesses were recorded.")
     codes = states(touches)
-    element = _most_telling(codes) if element is None else element
+    element = most_telling(codes) if element is None else element
     grid = _arrange(codes, shape_of(trace, touches))
     return Picture(
         "threads",
@@ -186,5 +186,4 @@ def thread_map(trace: Trace, step: int, touches: Touches, source: str = "", elem
         "" if element is None else touched_by(trace, step, touches, element),
         step,
         touches,
-        element,
     )

@@ -4,7 +4,8 @@ import ipywidgets
 
 from cuda_clinic.display import Picture, key_step, picture_html, pointer_map, thread_map, thread_maps
 from cuda_clinic.display.memory_scene import block_name
-from cuda_clinic.display.touches import block_of
+from cuda_clinic.display.threads import most_telling
+from cuda_clinic.display.touches import block_of, states
 from cuda_clinic.exercises import Verdict
 from cuda_clinic.findings import Run
 from cuda_clinic.notebook.screen import footnote
@@ -54,9 +55,9 @@ def _element_chooser(trace: Trace, source: str, first: Picture | None) -> ipywid
         picture.value = picture_html(thread_map(trace, step, touches, source, element.value))
 
     def change_buffer(_: object = None) -> None:
-        step, touches = maps[buffer.value]
+        _, touches = maps[buffer.value]
         element.max = len(touches.writes) - 1
-        element.value = thread_map(trace, step, touches).element or 0
+        element.value = most_telling(states(touches)) or 0
         draw()
 
     change_buffer()
