@@ -12,6 +12,7 @@ from cuda_clinic.authoring.settings import CONFIG_FILE
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.setup import create_course
 from cuda_clinic.exercises import Exercise, load_lesson
+from cuda_clinic.exercises.declare import check_id
 from cuda_clinic.exercises.trial import draw_cases
 from cuda_clinic.magic import without_magic
 from generated_class import FOLDER, NAME, Student, make_class
@@ -45,7 +46,7 @@ def write_stock_course(root: Path, students: list[Student]) -> Course:
         (source / f"{exercise.id}.pickle").write_bytes(pickle.dumps(cases))
         tags = {"schema_version": 3, "grade": False, "solution": True, "locked": False, "grade_id": exercise.id}
         cells.append(new_code_cell("pass", metadata={"nbgrader": tags}))
-        tags = tags | {"grade": True, "solution": False, "grade_id": f"check-{exercise.id}", "points": exercise.points}
+        tags = tags | {"grade": True, "solution": False, "grade_id": check_id(exercise.id), "points": exercise.points}
         cells.append(new_code_cell(assert_cell(exercise), metadata={"nbgrader": tags}))
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), source / f"{NAME}.ipynb")

@@ -3,15 +3,11 @@
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import nbformat
 from jupyter_client.manager import KernelManager
 
-import cuda_clinic
-
 PATIENCE = 180  # seconds, for a machine that is busy with other tests
-SOURCE = str(Path(cuda_clinic.__file__).parents[1])
 
 EXERCISES = """
 import sys
