@@ -1,4 +1,4 @@
-"""Files that users have stored open whole. Each numbered folder was written by a release, and is never remade."""
+"""Files that users have stored open whole. Each numbered folder holds that format version, and is never remade."""
 
 import json
 import shutil
