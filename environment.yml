@@ -7,16 +7,23 @@ channels:
 dependencies:
   - python>=3.11
   - bubblewrap
+  - charset-normalizer>=3.4
   - cuda-bindings>=12.9
+  - cuda-pathfinder>=1.4.2
   - cupy>=14,<15
+  - executing>=2.2
   - ipywidgets>=8.1
   - jinja2>=3.1
   - jupyterlab>=4.2
+  - llvmlite>=0.44
   - markdown-it-py>=3
+  - msgspec>=0.19
   - nbgrader>=0.9.5,<0.10
   - numpy>=2
   - pillow>=10
   - psutil>=6
+  - pyelftools>=0.32
+  - python-dateutil>=2.9
   - rich>=13
   - typer>=0.15
   - pip
