@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import math
 import zlib
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from cuda_clinic import codec
 from cuda_clinic.findings import Access, Call, Finding
+from cuda_clinic.runner import Argument
 from cuda_clinic.trace import Launch, Step, Trace
 
 
@@ -34,7 +36,6 @@ def pickled_array():
     [
         [],
         {"error": 3},
-        {"unknown": 1},
         {"outputs": {"x": "no array"}},
         {"outputs": {"x": pickled_array()}},
         {"findings": [{"kind": "novel", "severity": "error", "line": 1, "message": ""}]},
@@ -44,3 +45,15 @@ def pickled_array():
 def test_anything_else_is_refused(value):
     with pytest.raises(codec.DecodeError):
         codec.loads(Call, json.dumps(value))
+
+
+def test_infinite_arguments_and_unprintable_text_arrive():
+    assert codec.loads(Argument, codec.dumps(Argument.of(-math.inf))).unpack() == -math.inf
+    assert codec.loads(Call, codec.dumps(Call(error="bad \udc80 name"))).error == "bad ? name"
+
+
+def test_an_array_past_the_bound_is_refused(monkeypatch):
+    text = codec.dumps(Call({"x": np.zeros(1000, np.uint8)}))
+    monkeypatch.setattr(codec, "MAX_ARRAY_BYTES", 1000)
+    with pytest.raises(codec.DecodeError):
+        codec.loads(Call, text)

@@ -1,20 +1,19 @@
 """Dataclasses and NumPy arrays to JSON and back.
 
-A worker runs untrusted code, so what it sends is never unpickled: it is rebuilt from the type annotations of the
-class that the reader expects, and anything else is refused.
+A worker runs untrusted code, so what it sends is never unpickled: msgspec rebuilds it from the type annotations
+of the class that the reader expects, and refuses any other type. The text itself is read and written by `json`,
+because msgspec's own JSON has no NaN or infinity, which a judged call may get as arguments.
 """
 
 import base64
 import dataclasses
-import functools
 import io
 import json
-import types
-import typing
 import zlib
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 
 from cuda_clinic.errors import ClinicError
@@ -34,7 +33,9 @@ def dumps(value: object, indent: int | None = None) -> str:
 
 def loads(kind: type[T], text: str | bytes) -> T:
     try:
-        return _rebuild(kind, json.loads(text))
+        # A lone surrogate would break whatever prints or stores the text, so it is replaced.
+        printable = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
+        return msgspec.convert(json.loads(printable), kind, dec_hook=_array)
     except _MALFORMED as error:
         raise DecodeError(f"not a valid {kind.__name__}: {error}") from error
 
@@ -66,40 +67,8 @@ def _plain(value: object) -> object:
     raise TypeError(f"{type(value).__name__} is not plain data")
 
 
-@functools.cache
-def _hints(kind: type) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
-
-
-def _expect(value: Any, kind: type | tuple[type, ...]) -> Any:
-    if not isinstance(value, kind):
-        raise TypeError(f"unexpected {type(value).__name__}")
-    return value
-
-
-def _rebuild(kind: Any, value: Any) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is Any:
-        return value
-    if origin in (types.UnionType, typing.Union):
-        (inner,) = (argument for argument in arguments if argument is not types.NoneType)
-        return None if value is None else _rebuild(inner, value)
-    if origin is Literal:
-        if value not in arguments:
-            raise ValueError(f"{value!r:.40} is not one of {arguments}")
-        return value
-    if origin is dict:
-        return {key: _rebuild(arguments[1], item) for key, item in _expect(value, dict).items()}
-    if origin in (list, tuple):
-        repeated = origin is list or arguments[-1] is ...
-        kinds = arguments[:1] * len(_expect(value, list)) if repeated else arguments
-        return origin(_rebuild(inner, item) for inner, item in zip(kinds, value, strict=True))
-    if kind is np.ndarray:
-        content = zlib.decompressobj().decompress(base64.b64decode(value), MAX_ARRAY_BYTES)
-        return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        hints = _hints(kind)
-        return kind(**{name: _rebuild(hints[name], item) for name, item in _expect(value, dict).items()})
-    if kind is str:  # a lone surrogate would break whatever prints or stores the text
-        return _expect(value, str).encode(errors="replace").decode()
-    return _expect(value, (int, float) if kind is float else kind)
+def _array(kind: type, value: Any) -> np.ndarray:
+    if kind is not np.ndarray:
+        raise TypeError(f"{kind.__name__} is not plain data")
+    content = zlib.decompressobj().decompress(base64.b64decode(value), MAX_ARRAY_BYTES)
+    return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)

@@ -54,7 +54,7 @@ def test_the_network_is_out_of_reach(boxed, runner):
 @pytest.mark.sandbox
 def test_the_graders_variables_and_processes_are_out_of_sight(boxed):
     run = boxed.run("import os, psutil\nprint('GRADER_SECRET' in os.environ, len(psutil.pids()))", "emulator")
-    assert run.stdout == "False 4\n"  # bubblewrap, the nursery, the keeper and the worker
+    assert run.stdout == "False 4\n"  # bubblewrap, the fork server, the supervisor and the worker
 
 
 def test_a_missing_bubblewrap_is_explained(monkeypatch, tmp_path):

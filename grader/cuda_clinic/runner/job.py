@@ -12,6 +12,7 @@ from cuda_clinic.errors import ClinicError
 from cuda_clinic.findings import Call
 from cuda_clinic.magic import without_magic
 
+START, PAUSE = b"s", b"p"  # sent to a supervisor, to start and stop the job's clock
 NO_FUNCTION = "The answer does not define the function"
 
 
@@ -38,7 +39,7 @@ class Limits:
 
     @property
     def wall_seconds(self) -> float:
-        """After this long, a job that has not used up its own time is the victim of an overloaded machine."""
+        """After this long, a job that has not used up its own time is stopped, and the machine is blamed."""
         return 10 * self.seconds + 60
 
 
@@ -93,12 +94,12 @@ class Report:
 
     call: Call = field(default_factory=Call)
     last: bool = False
-    trouble: str | None = None  # the worker could not get ready, which is never the program's fault
+    machine_error: str | None = None  # why the worker could not get ready; never the program's fault
 
 
 @dataclass(frozen=True)
 class Ending:
-    """From the keeper, once the worker and everything that it started are gone."""
+    """From the supervisor, once the worker and everything that it started are gone."""
 
     status: int  # the exit status, or minus the signal
     limit: Literal["time", "memory", "processes"] | None = None

@@ -1,4 +1,4 @@
-"""The Runner: where to get a worker, when to discard it, and how a GPU's result meets the emulator's diagnosis."""
+"""The Runner: starts and reuses workers, and combines a GPU's result with the emulator's diagnosis."""
 
 import contextlib
 import threading
@@ -11,27 +11,27 @@ from pathlib import Path
 
 from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Backend, Finding, Run, distinct
+from cuda_clinic.runner.forkserver import ForkServer
+from cuda_clinic.runner.handle import WorkerHandle
 from cuda_clinic.runner.hardware import Gpu, choose_backend, gpus
 from cuda_clinic.runner.job import Job, Limits
-from cuda_clinic.runner.nursery import Nursery
 from cuda_clinic.runner.sandbox import Sandbox
-from cuda_clinic.runner.worker import Worker
 
 IDLE_SECONDS = 55.0  # then a waiting GPU worker ends, which frees its context's memory
 
 
-def _close_all(nurseries: dict[Backend, Nursery], waiting: list[Worker]) -> None:
+def _close_all(servers: dict[Backend, ForkServer], waiting: list[WorkerHandle]) -> None:
     while waiting:
         waiting.pop().close(wait=False)
-    while nurseries:
-        nurseries.popitem()[1].close()
+    while servers:
+        servers.popitem()[1].close()
 
 
 class Runner:
     """Runs programs in disposable processes. Use one for each person: no process serves two runners.
 
     With `spare`, a GPU worker waits ready with its context made. Emulator workers need no such thing, since forking
-    one from its warm nursery takes milliseconds.
+    one from its fork server takes milliseconds.
     """
 
     def __init__(
@@ -46,10 +46,10 @@ class Runner:
         self._sandbox, self._gpu, self._spare = sandbox, gpu, spare
         self._folder = str(Path(folder).resolve()) if folder else None
         self._lock = threading.RLock()
-        self._nurseries: dict[Backend, Nursery] = {}
-        self._waiting: list[Worker] = []  # at most one, on the GPU
+        self._servers: dict[Backend, ForkServer] = {}
+        self._waiting: list[WorkerHandle] = []  # at most one, on the GPU
         self._idle: threading.Timer | None = None
-        weakref.finalize(self, _close_all, self._nurseries, self._waiting)
+        weakref.finalize(self, _close_all, self._servers, self._waiting)
 
     def __enter__(self) -> "Runner":
         return self
@@ -60,7 +60,7 @@ class Runner:
     def close(self) -> None:
         with self._lock:
             self.release_gpu()
-            _close_all(self._nurseries, self._waiting)
+            _close_all(self._servers, self._waiting)
 
     @property
     def gpu(self) -> Gpu:
@@ -70,11 +70,11 @@ class Runner:
     def warm(self, on: Backend) -> None:
         """Start what `on` needs, without waiting for it."""
         with self._lock:
-            self._nursery(on)
+            self._server(on)
             if on == "gpu":
-                self._nursery("emulator")
+                self._server("emulator")
                 if self._spare and not self._waiting:
-                    self._keep(Worker(self._nursery("gpu")))
+                    self._keep(WorkerHandle(self._server("gpu")))
 
     def run(
         self,
@@ -90,7 +90,7 @@ class Runner:
         if on != "gpu":
             return self._diagnose(job, on, debug, [])
         job = replace(job, architecture=self.gpu.architecture)
-        workers: list[Worker] = []
+        workers: list[WorkerHandle] = []
         with ThreadPoolExecutor(1) as background:
             try:
                 diagnosis = background.submit(self._diagnose, job, "emulator", debug, workers)
@@ -104,7 +104,7 @@ class Runner:
                         worker.cancel()
                     time.sleep(0.01)
 
-    def _diagnose(self, job: Job, on: Backend, debug: bool, workers: list[Worker]) -> Run:
+    def _diagnose(self, job: Job, on: Backend, debug: bool, workers: list[WorkerHandle]) -> Run:
         run = self.execute(job, on, started=workers.append)
         if not debug:
             return run
@@ -112,7 +112,7 @@ class Runner:
         return replace(run, findings=distinct([*run.findings, *unoptimised.findings]))
 
     def execute(
-        self, job: Job, on: Backend, reuse: bool = False, started: Callable[[Worker], None] | None = None
+        self, job: Job, on: Backend, reuse: bool = False, started: Callable[[WorkerHandle], None] | None = None
     ) -> Run:
         """Run a job on one back end. With `reuse`, a GPU worker that met no error stays for the next job."""
         with self._worker(on, started) as worker:
@@ -134,10 +134,10 @@ class Runner:
         return run
 
     @contextlib.contextmanager
-    def _worker(self, on: Backend, started: Callable[[Worker], None] | None) -> Iterator[Worker]:
+    def _worker(self, on: Backend, started: Callable[[WorkerHandle], None] | None) -> Iterator[WorkerHandle]:
         try:
             with self._lock:
-                worker = self._waiting.pop() if on == "gpu" and self._waiting else Worker(self._nursery(on))
+                worker = self._waiting.pop() if on == "gpu" and self._waiting else WorkerHandle(self._server(on))
         except OSError as error:
             raise MachineError(f"A worker process could not be started: {error}.") from error
         try:
@@ -148,18 +148,18 @@ class Runner:
             worker.close()
             raise
         if worker not in self._waiting:
-            worker.close(wait=on != "gpu")  # a context takes a while to tear down, and nobody need watch
+            worker.close(wait=on != "gpu")  # a context is slow to tear down, so do not wait for it
         if on == "gpu":
             self.warm("gpu")
 
-    def _nursery(self, on: Backend) -> Nursery:
-        if on in self._nurseries and not self._nurseries[on].alive:
-            self._nurseries.pop(on).close()
-        if on not in self._nurseries:
-            self._nurseries[on] = Nursery(on, self.limits, self._sandbox, self._gpu)
-        return self._nurseries[on]
+    def _server(self, on: Backend) -> ForkServer:
+        if on in self._servers and not self._servers[on].alive:
+            self._servers.pop(on).close()
+        if on not in self._servers:
+            self._servers[on] = ForkServer(on, self.limits, self._sandbox, self._gpu)
+        return self._servers[on]
 
-    def _keep(self, worker: Worker) -> None:
+    def _keep(self, worker: WorkerHandle) -> None:
         with self._lock:
             self.release_gpu()
             self._waiting.append(worker)
@@ -184,14 +184,14 @@ def _combine(result: Run, diagnosis: Run) -> Run:
     own = [finding for finding in result.findings if finding.kind not in explained]
     seen_on_gpu = {finding.kind for finding in result.findings}
     findings = [
-        _beyond_emulator(finding) if finding.kind in {"timeout", "crash"} - seen_on_gpu else finding
+        _as_unsupported(finding) if finding.kind in {"timeout", "crash"} - seen_on_gpu else finding
         for finding in diagnosis.findings
     ]
     if diagnosis.error and not result.error and not findings:
-        findings.append(_beyond_emulator(Finding("crash", "error", diagnosis.error_line, diagnosis.error)))
+        findings.append(_as_unsupported(Finding("crash", "error", diagnosis.error_line, diagnosis.error)))
     return replace(result, findings=distinct([*findings, *own]), trace=diagnosis.trace)
 
 
-def _beyond_emulator(finding: Finding) -> Finding:
+def _as_unsupported(finding: Finding) -> Finding:
     message = "the emulator could not follow this program to its end, though the GPU ran it"
     return Finding("unsupported", "error", finding.line, f"{message}\nIt stopped here: {finding.headline}")

@@ -1,4 +1,4 @@
-"""The nursery: `python -m cuda_clinic.runner.inside BACKEND LIMITS`, with a socket to the runner as standard input."""
+"""The fork server: `python -m cuda_clinic.runner.inside BACKEND LIMITS`. Standard input is a socket to the runner."""
 
 import gc
 import os
@@ -9,15 +9,15 @@ import traceback
 
 from cuda_clinic import codec
 from cuda_clinic.errors import MachineError
-from cuda_clinic.runner.inside import keeper, sessions
+from cuda_clinic.runner.inside import sessions, supervisor
 from cuda_clinic.runner.job import Limits
 
 
 def serve(backend: str, limits: Limits) -> None:
     control = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    keeper.adopt_orphans()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # finished keepers need no reaping
+    supervisor.adopt_orphans()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # finished supervisors need no reaping
     gc.freeze()  # so that a worker's collections do not copy the pages that it shares with us
     while True:
         message, descriptors, _, _ = socket.recv_fds(control, 1, 4)
@@ -26,7 +26,7 @@ def serve(backend: str, limits: Limits) -> None:
         if os.fork() == 0:
             try:
                 control.close()
-                keeper.keep(backend, limits, *descriptors)
+                supervisor.supervise(backend, limits, *descriptors)
             except BaseException:
                 traceback.print_exc()
             finally:
@@ -44,7 +44,7 @@ def main() -> None:
     try:
         serve(backend, limits)
     finally:
-        keeper.end_descendants()
+        supervisor.end_descendants()
     os._exit(0)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from cuda_clinic import codec
 from cuda_clinic.findings import Call, Finding
 from cuda_clinic.runner import endings
-from cuda_clinic.runner.inside import last_words, sessions
+from cuda_clinic.runner.inside import exit_hooks, sessions
 from cuda_clinic.runner.inside.outputs import BadResult, plain_outputs
 from cuda_clinic.runner.job import NO_FUNCTION, Invocation, Job, Limits, Report, digest
 
@@ -125,7 +125,7 @@ class Execution:
             frame = frame.f_back
         return frame.f_lineno if frame else None
 
-    def die(self, general: Call, explain: Callable[[], Finding | None] = lambda: None) -> NoReturn:
+    def report_and_exit(self, general: Call, explain: Callable[[], Finding | None] = lambda: None) -> NoReturn:
         """Report an ending, with the emulator's own account of it where there is one."""
         call = general
         with contextlib.suppress(Exception):  # the program may have damaged anything; `general` is still true
@@ -157,16 +157,16 @@ class Worker:
 
     def on_fault(self, number: int, address: int, frame: FrameType | None) -> None:
         ending = endings.crashed(-number, self.current.line_of(frame), address)
-        self.current.die(ending, lambda: self.current.session.host_fault(address))
+        self.current.report_and_exit(ending, lambda: self.current.session.host_fault(address))
 
     def on_exit(self, status: int, frame: FrameType | None) -> None:
         if os.getpid() != self.pid:
             _real_exit(status)
-        self.current.die(endings.crashed(status, self.current.line_of(frame)))
+        self.current.report_and_exit(endings.crashed(status, self.current.line_of(frame)))
 
     def on_timeout(self, frame: FrameType | None) -> None:
         ending = endings.past_limit("time", self.limits, self.current.line_of(frame))
-        self.current.die(ending, self.current.session.interrupted)
+        self.current.report_and_exit(ending, self.current.session.interrupted)
 
 
 def serve(backend: str, limits: Limits, channel: int) -> None:
@@ -174,10 +174,10 @@ def serve(backend: str, limits: Limits, channel: int) -> None:
     worker = Worker(backend, limits, channel)
     try:
         sessions.prepare(backend)
-        last_words.install(channel, worker.on_fault, worker.on_exit, worker.on_timeout)
+        exit_hooks.install(channel, worker.on_fault, worker.on_exit, worker.on_timeout)
         worker.send(Report(last=True))
         for line in open(channel, "rb", closefd=False):  # noqa: SIM115 (it lives as long as the process)
             worker.current = Execution(backend, codec.loads(Job, line), worker.send)
             worker.current.run()
     except Exception as error:
-        worker.send(Report(last=True, trouble=f"{type(error).__name__}: {error}"))
+        worker.send(Report(last=True, machine_error=f"{type(error).__name__}: {error}"))

@@ -13,13 +13,12 @@ from cuda_clinic import codec
 from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Call
 from cuda_clinic.runner import endings
-from cuda_clinic.runner.inside.keeper import PAUSE, START
-from cuda_clinic.runner.job import Ending, Job, Report
-from cuda_clinic.runner.nursery import Nursery
+from cuda_clinic.runner.forkserver import ForkServer
+from cuda_clinic.runner.job import PAUSE, START, Ending, Job, Report
 
 _START_SECONDS = 180
 _MAX_REPORT_BYTES = 256 << 20
-_FLOOD = 64  # times the output limit
+_OUTPUT_FACTOR = 64  # a program that prints this many times the output limit is stopped
 
 
 class Output:
@@ -37,16 +36,16 @@ class Output:
         return self._kept.decode(errors="replace") + cut
 
 
-class Worker:
+class WorkerHandle:
     """One worker. It starts getting ready at once, and `run` waits for that."""
 
-    def __init__(self, nursery: Nursery) -> None:
-        self._nursery, self._limits = nursery, nursery.limits
-        (self._lifeline, lifeline), (self._channel, channel) = socket.socketpair(), socket.socketpair()
+    def __init__(self, server: ForkServer) -> None:
+        self._server, self._limits = server, server.limits
+        (self._control, control), (self._channel, channel) = socket.socketpair(), socket.socketpair()
         (self._stdout, stdout), (self._stderr, stderr) = os.pipe(), os.pipe()
-        theirs = [lifeline.detach(), channel.detach(), stdout, stderr]
-        nursery.fork(theirs)
-        for descriptor in theirs:
+        child_ends = [control.detach(), channel.detach(), stdout, stderr]
+        server.fork(child_ends)
+        for descriptor in child_ends:
             os.close(descriptor)
         self._ready = self._closed = False
         self._clear()
@@ -60,43 +59,42 @@ class Worker:
     def run(self, job: Job) -> list[Call]:
         """The result of the program's body, then of each call that it got to. Raises only for the machine's faults."""
         if not self._ready:
-            if not self._listen(_START_SECONDS):
-                cause = self.stderr.text().strip().rpartition("\n")[2] or self._nursery.last_words()
+            if not self._read_reports(_START_SECONDS):
+                cause = self.stderr.text().strip().rpartition("\n")[2] or self._server.error_output()
                 raise MachineError(cause or "A worker process ended before it was ready. Run `clinic doctor`.")
             self._ready = True
         self._clear()
-        with contextlib.suppress(OSError):  # if it is gone, listening finds that out
-            self._lifeline.sendall(START)
+        with contextlib.suppress(OSError):  # if it is gone, reading finds that out
+            self._control.sendall(START)
             self._channel.sendall(codec.dumps(job).encode() + b"\n")
-        finished = self._listen(self._limits.wall_seconds)
+        finished = self._read_reports(self._limits.wall_seconds)
         calls = [report.call for report in self._reports]
         if not finished:
-            return [*calls, self._explain_silence(job)]
+            return [*calls, self._explain_early_end(job)]
         with contextlib.suppress(OSError):
-            self._lifeline.sendall(PAUSE)
+            self._control.sendall(PAUSE)
         return calls
 
     @property
-    def _flooded(self) -> bool:
-        return (
-            self.stdout.total + self.stderr.total > _FLOOD * self._limits.output or self._received > _MAX_REPORT_BYTES
-        )
+    def _sent_too_much(self) -> bool:
+        printed = self.stdout.total + self.stderr.total
+        return printed > _OUTPUT_FACTOR * self._limits.output or self._received > _MAX_REPORT_BYTES
 
-    def _listen(self, seconds: float) -> bool:
+    def _read_reports(self, seconds: float) -> bool:
         """Read until the worker's last report (True), or until it can send no more (False)."""
         deadline = time.monotonic() + seconds
         readers: dict[int, Callable[[bytes], None]] = {
             self._channel.fileno(): self._receive,
-            self._lifeline.fileno(): self._ending.extend,
+            self._control.fileno(): self._ending.extend,
             self._stdout: self.stdout.add,
             self._stderr: self.stderr.add,
         }
         with selectors.PollSelector() as selector:
             for descriptor in readers:
                 selector.register(descriptor, selectors.EVENT_READ)
-            while not self._flooded:
+            while not self._sent_too_much:
                 finished = bool(self._reports) and self._reports[-1].last
-                over = finished or self._lifeline.fileno() not in selector.get_map()
+                over = finished or self._control.fileno() not in selector.get_map()
                 events = selector.select(0 if over else 1)
                 if over and not events:
                     return finished
@@ -121,14 +119,15 @@ class Worker:
             except codec.DecodeError:  # faulthandler's stack, or whatever the program wrote here
                 self._stack = (self._stack + line.decode(errors="replace") + "\n")[: 1 << 16]
                 continue
-            if report.trouble:
-                raise MachineError(f"A worker could not run the program: {report.trouble}. Run `clinic doctor`.")
+            if report.machine_error:
+                cause = report.machine_error
+                raise MachineError(f"A worker could not run the program: {cause}. Run `clinic doctor`.")
             self._reports.append(report)
 
-    def _explain_silence(self, job: Job) -> Call:
+    def _explain_early_end(self, job: Job) -> Call:
         place = re.search(rf'File "{re.escape(job.filename)}", line (\d{{1,9}})', self._stack)
         line = int(place[1]) if place else None
-        if self._flooded:
+        if self._sent_too_much:
             return endings.past_limit("output", self._limits, line)
         if not self._ending:
             raise MachineError("The process that watched the program was ended from outside. Try again.")
@@ -142,7 +141,7 @@ class Worker:
     def cancel(self) -> None:
         """End it from any thread. Whoever is in `run` gets a MachineError or a crash, and must still `close`."""
         with contextlib.suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
+            self._control.shutdown(socket.SHUT_WR)
 
     def close(self, wait: bool = True) -> None:
         """End it; with `wait`, return only once it and all that it started are gone."""
@@ -151,10 +150,10 @@ class Worker:
         self._closed = True
         self.cancel()
         if wait and self._ready:
-            self._lifeline.settimeout(10)
+            self._control.settimeout(10)
             with contextlib.suppress(OSError):
-                self._lifeline.recv(1024)
-        self._lifeline.close()
+                self._control.recv(1024)
+        self._control.close()
         self._channel.close()
         os.close(self._stdout)
         os.close(self._stderr)

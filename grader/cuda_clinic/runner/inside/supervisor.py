@@ -16,10 +16,9 @@ import psutil
 
 from cuda_clinic import codec
 from cuda_clinic.runner.inside import worker
-from cuda_clinic.runner.inside.last_words import TIME_IS_UP
-from cuda_clinic.runner.job import Ending, Limits
+from cuda_clinic.runner.inside.exit_hooks import TIME_IS_UP
+from cuda_clinic.runner.job import START, Ending, Limits
 
-START, PAUSE = b"s", b"p"  # what the runner says on the lifeline; closing it ends the worker
 _TICK = 0.05
 _GRACE = 2.0  # seconds that a worker gets to say where it was, once its time is up
 _MAX_FILE_BYTES = 1 << 30
@@ -69,12 +68,12 @@ class Meter:
         return "time" if self.seconds > self._limits.seconds else None
 
 
-def _watch(pid: int, limits: Limits, lifeline: int) -> Ending:
+def _watch(pid: int, limits: Limits, control: int) -> Ending:
     meter: Meter | None = None
     warned = False
     while True:
-        if select.select([lifeline], [], [], _TICK if meter else 10 * _TICK)[0]:
-            word = os.read(lifeline, 1)
+        if select.select([control], [], [], _TICK if meter else 10 * _TICK)[0]:
+            word = os.read(control, 1)
             if not word:
                 return Ending(-signal.SIGKILL)
             meter = Meter(pid, limits) if word == START else None
@@ -103,7 +102,8 @@ def _become_worker(backend: str, limits: Limits, channel: int, stdout: int, stde
     worker.serve(backend, limits, channel)
 
 
-def keep(backend: str, limits: Limits, lifeline: int, channel: int, stdout: int, stderr: int) -> None:
+def supervise(backend: str, limits: Limits, control: int, channel: int, stdout: int, stderr: int) -> None:
+    """Fork a worker and watch it until it ends, passes a limit, or the runner closes `control`."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     adopt_orphans()
     scratch = tempfile.mkdtemp(prefix="worker-")
@@ -111,7 +111,7 @@ def keep(backend: str, limits: Limits, lifeline: int, channel: int, stdout: int,
     if pid == 0:
         leave = os._exit  # the worker replaces it
         try:
-            os.close(lifeline)
+            os.close(control)
             _become_worker(backend, limits, channel, stdout, stderr, scratch)
         except BaseException:
             traceback.print_exc()
@@ -120,11 +120,11 @@ def keep(backend: str, limits: Limits, lifeline: int, channel: int, stdout: int,
     for descriptor in (channel, stdout, stderr):
         os.close(descriptor)
     try:
-        ending = _watch(pid, limits, lifeline)
+        ending = _watch(pid, limits, control)
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(pid, signal.SIGKILL)  # all at once, which a program that forks without end cannot outrun
         end_descendants()
         shutil.rmtree(scratch, ignore_errors=True)
     with contextlib.suppress(OSError):
-        os.write(lifeline, codec.dumps(ending).encode())
+        os.write(control, codec.dumps(ending).encode())

@@ -1,4 +1,4 @@
-"""Hooks that let a dying worker say where it was: a bad address, `os._exit`, or the end of its time."""
+"""Hooks that report the program's line when a worker ends early: on a bad address, `os._exit` or the time limit."""
 
 import faulthandler
 import os

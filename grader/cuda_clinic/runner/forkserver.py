@@ -1,4 +1,4 @@
-"""The runner's handle on a nursery process."""
+"""The runner's handle on a fork server."""
 
 import contextlib
 import os
@@ -36,22 +36,22 @@ def _environment(backend: Backend, limits: Limits, sandbox: Sandbox | None, gpu:
     return variables
 
 
-class Nursery:
+class ForkServer:
     """A process that has imported one back end, and forks workers from that state."""
 
     def __init__(self, backend: Backend, limits: Limits, sandbox: Sandbox | None, gpu: int) -> None:
         self.limits = limits
         self._folder = tempfile.TemporaryDirectory(prefix="clinic-", ignore_cleanup_errors=True)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
-        self._control, theirs = socket.socketpair()
+        self._control, child_end = socket.socketpair()
         command = [sys.executable, "-P", "-u", "-m", "cuda_clinic.runner.inside", backend, codec.dumps(limits)]
         # Bubblewrap ends with the thread that started it, so that has to be one which lives as long as we do.
         self._parent = ThreadPoolExecutor(1)
-        with theirs:
+        with child_end:
             self._process = self._parent.submit(
                 subprocess.Popen,
                 sandbox.wrap(command, gpu=backend == "gpu") if sandbox else command,
-                stdin=theirs.fileno(),
+                stdin=child_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=self._log,
                 cwd="/",
@@ -64,10 +64,11 @@ class Nursery:
         return self._process.poll() is None
 
     def fork(self, descriptors: list[int]) -> None:
-        with contextlib.suppress(OSError):  # if it has died, the worker's sockets close and `last_words` says why
+        with contextlib.suppress(OSError):  # if it has died, the worker's sockets close and `error_output` says why
             socket.send_fds(self._control, [b"w"], descriptors)
 
-    def last_words(self) -> str:
+    def error_output(self) -> str:
+        """Why the process ended: what it wrote to stderr, or the last line of a traceback."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         text = os.pread(self._log.fileno(), 1 << 16, 0).decode(errors="replace").strip()
