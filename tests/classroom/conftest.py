@@ -7,7 +7,7 @@ import pytest
 from nbconvert import HTMLExporter, PythonExporter
 
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.grading import Options, grade
+from cuda_clinic.classroom.grade.run import Options, grade
 from cuda_clinic.classroom.setup import create_course
 from cuda_clinic.errors import MachineError
 from cuda_clinic.runner import Sandbox

@@ -3,13 +3,13 @@
 import zipfile
 from datetime import datetime
 
+from cuda_clinic.classroom.collect.roster import read_roster
 from cuda_clinic.classroom.digests import submission_digest
-from cuda_clinic.classroom.gradebook import Ledger
+from cuda_clinic.classroom.grade.jobs import Judged
+from cuda_clinic.classroom.grade.recorder import Recorder
+from cuda_clinic.classroom.grade.submission import Submission
+from cuda_clinic.classroom.gradebook import AssignmentBook
 from cuda_clinic.classroom.handout import Handout
-from cuda_clinic.classroom.jobs import Judged
-from cuda_clinic.classroom.recorder import Recorder
-from cuda_clinic.classroom.roster import read_roster
-from cuda_clinic.classroom.submission import Submission
 from cuda_clinic.exercises import Verdict, load_lesson
 from cuda_clinic.findings import Finding
 from tests.classroom.planted import FACTORS, FILE, NAME, WRITTEN
@@ -62,7 +62,7 @@ def plant(course, student, statuses=("passed", "passed"), written="", **details)
     submission = Submission(digest=submission_digest(submitted), **read, **details)
     judged = [Judged.of(_verdict(*pair)) for pair in zip(FACTORS, statuses, strict=False)]
     with course.gradebook() as gradebook:
-        recorder = Recorder(course, lesson, Handout.load(course, lesson), Ledger(course, gradebook, NAME))
+        recorder = Recorder(course, lesson, Handout.load(course, lesson), AssignmentBook(course, gradebook, NAME))
         recorder.take_back([student])
         recorder.store(student, submission, judged, "emulator", 1, True)
 

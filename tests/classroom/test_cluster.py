@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from cuda_clinic.classroom.grading import Options, grade
+from cuda_clinic.classroom.grade.run import Options, grade
 from cuda_clinic.errors import MachineError
 from tests.classroom.planted import NAME, RIGHT, Work, auto_scores
 

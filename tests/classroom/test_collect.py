@@ -7,8 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from cuda_clinic.classroom import sources
-from cuda_clinic.classroom.collect import collect
+from cuda_clinic.classroom.collect import collect, filing, sources
 from cuda_clinic.classroom.intake import read_intake
 from cuda_clinic.errors import ClinicError
 from tests.classroom.downloads import DUE, download, folder, set_due, table
@@ -247,8 +246,8 @@ def test_a_copy_from_elsewhere_keeps_the_late_mark_and_a_persons_choice_stands(c
 
 def test_hostile_entries_are_refused_and_the_class_is_collected(course, monkeypatch):
     monkeypatch.setattr(sources, "MAX_FILE_BYTES", 100)
-    monkeypatch.setattr(sources, "MAX_ATTEMPT_BYTES", 150)
-    monkeypatch.setattr(sources, "MAX_ATTEMPT_FILES", 3)
+    monkeypatch.setattr(filing, "MAX_ATTEMPT_BYTES", 150)
+    monkeypatch.setattr(filing, "MAX_ATTEMPT_FILES", 3)
     link = zipfile.ZipInfo("B_2_assignsubmission_file/link.ipynb")
     link.external_attr = (stat.S_IFLNK | 0o777) << 16
     hostile = {

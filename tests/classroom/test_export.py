@@ -7,11 +7,10 @@ from datetime import timedelta
 import pytest
 from typer.testing import CliRunner
 
-from cuda_clinic.classroom import sources
-from cuda_clinic.classroom.collect import collect
+from cuda_clinic.classroom.collect import collect, sources
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.export import export
-from cuda_clinic.classroom.report import write_report
+from cuda_clinic.classroom.export.report import write_report
 from cuda_clinic.cli.exchange import app
 from cuda_clinic.errors import ClinicError
 from tests.classroom.downloads import DUE, download, folder, mark, plant, set_due, table

@@ -16,14 +16,14 @@ import psutil
 import pytest
 
 from cuda_clinic.authoring.settings import CONFIG_FILE
-from cuda_clinic.classroom import jobs, pools
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.export import export
-from cuda_clinic.classroom.gradebook import Ledger
-from cuda_clinic.classroom.grading import Options, grade
-from cuda_clinic.classroom.recorder import Recorder
+from cuda_clinic.classroom.grade import jobs, pools
+from cuda_clinic.classroom.grade.recorder import Recorder
+from cuda_clinic.classroom.grade.run import Options, grade
+from cuda_clinic.classroom.grade.summary import student_lines
+from cuda_clinic.classroom.gradebook import AssignmentBook
 from cuda_clinic.classroom.results import Results
-from cuda_clinic.classroom.summary import student_lines
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.runner import Gpu
 from tests.classroom.planted import FILE, NAME, RIGHT, WRITTEN, Work, auto_scores, environment, grades, hand_in
@@ -186,7 +186,13 @@ def test_points_that_differ_from_the_gradebooks_are_refused(graded):
 
 @pytest.mark.parametrize(
     ("owner", "step"),
-    [(Ledger, "blank"), (Results, "retire"), (Recorder, "_write_notebook"), (Ledger, "save"), (Results, "write")],
+    [
+        (AssignmentBook, "blank"),
+        (Results, "retire"),
+        (Recorder, "_write_notebook"),
+        (AssignmentBook, "save"),
+        (Results, "write"),
+    ],
 )
 def test_a_regrade_stopped_after_any_step_leaves_nothing_stale(graded, replay, owner, step):
     def then_stop(*arguments, original=getattr(owner, step)):  # noqa: B008

@@ -3,8 +3,8 @@
 import pytest
 from nbconvert import PythonExporter
 
+from cuda_clinic.classroom.grade.submission import read_submission
 from cuda_clinic.classroom.handout import Handout
-from cuda_clinic.classroom.submission import read_submission
 from cuda_clinic.exercises import load_lesson
 from tests.classroom.planted import FILE, NAME, RIGHT, WRITTEN, Work, answer, hand_in
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cuda_clinic.classroom.roster import Person, read_roster
-from cuda_clinic.classroom.tables import as_text, number, read_table
-from cuda_clinic.classroom.times import submission_time, time_zone
+from cuda_clinic.classroom.collect.roster import Person, read_roster, submission_time
+from cuda_clinic.classroom.collect.tables import as_text, number, read_table
+from cuda_clinic.classroom.times import time_zone
 from cuda_clinic.errors import ClinicError
 
 ROSTER = 'id,first name,last name,email\nzo,Zoë,"Müller, Jr.",zo@example.edu\n007,Al,Poe,al@example.edu\n'
@@ -123,6 +123,8 @@ def test_numbers_and_formulas():
         ("2027-01-31T23:59-05:00", "Europe/Berlin", datetime(2027, 2, 1, 4, 59)),
         ("2027-01-31 23:59:00 UTC", None, datetime(2027, 1, 31, 23, 59)),
         ("31.01.2027 23:59", "UTC", datetime(2027, 1, 31, 23, 59)),
+        ("01.02.2027 23:59", "UTC", datetime(2027, 2, 1, 23, 59)),
+        ("2027/01/02 23:59 UTC+2", None, datetime(2027, 1, 2, 21, 59)),
         ("2027-01-31 23:59", None, None),
         ("-", "UTC", None),
     ],
@@ -131,9 +133,10 @@ def test_a_time_counts_only_in_a_known_zone(text, zone, utc):
     assert submission_time(Person(submitted=text), zone and time_zone(zone)) == utc
 
 
-def test_a_date_with_two_readings_is_refused():
-    with pytest.raises(ClinicError, match="01/02/2027"):
-        submission_time(Person("al", submitted="01/02/2027 10:00"), time_zone("UTC"))
+@pytest.mark.parametrize("text", ["01/02/2027 10:00", "2027-01-31", "31 March 10:00", "2027-01-31 10:00 CST", "soon"])
+def test_a_date_with_two_readings_is_refused(text):
+    with pytest.raises(ClinicError, match=text):
+        submission_time(Person("al", submitted=text), time_zone("UTC"))
 
 
 def test_a_row_of_totals_does_not_hide_a_worksheet(saved):

@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from cuda_clinic.authoring.settings import CONFIG_FILE
-from cuda_clinic.classroom import jobs, setup
+from cuda_clinic.classroom import setup
 from cuda_clinic.classroom.course import Course
+from cuda_clinic.classroom.grade import jobs
 from cuda_clinic.classroom.results import Results
 from cuda_clinic.cli import main
 from cuda_clinic.exercises import bundled

@@ -44,7 +44,7 @@ class Marks:
         return all(self.grades[name].manual_score is not None for name in names)
 
 
-class Ledger:
+class AssignmentBook:
     """The gradebook's rows for one assignment. Cells are named by their grade ids."""
 
     def __init__(self, course: Course, gradebook: Gradebook, assignment: str) -> None:

@@ -6,11 +6,11 @@ from typing import Literal
 
 from cuda_clinic import codec
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.platforms import Platform
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.files import write_atomically
 
 FORMAT = 1
+Platform = Literal["canvas", "moodle", "exchange", "folder"]
 
 
 @dataclass

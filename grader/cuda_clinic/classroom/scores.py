@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nbgrader.api import Gradebook, Student
 
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.gradebook import Ledger, Marks
+from cuda_clinic.classroom.gradebook import AssignmentBook, Marks
 from cuda_clinic.classroom.intake import Filed, read_intake
 from cuda_clinic.classroom.results import Result, Results
 from cuda_clinic.exercises import load_lesson
@@ -45,12 +45,12 @@ class Scoresheet:
         self.lesson = load_lesson(course.folder("source", assignment))
         self.intake = read_intake(course, assignment)
         self._course, self._db = course, gradebook.db
-        self._ledger = Ledger(course, gradebook, assignment)
+        self._book = AssignmentBook(course, gradebook, assignment)
         self._results = Results(course, assignment)
         checks = {check_id(exercise.id) for exercise in self.lesson.exercises}
-        self._automatic = [name for name in self._ledger.max_scores if name in checks]
-        self._counted = self._automatic if automatic_only else list(self._ledger.max_scores)
-        self.max_points = sum(self._ledger.max_scores[name] for name in self._counted)
+        self._automatic = [name for name in self._book.max_scores if name in checks]
+        self._counted = self._automatic if automatic_only else list(self._book.max_scores)
+        self.max_points = sum(self._book.max_scores[name] for name in self._counted)
         self.automatic_max = sum(exercise.points for exercise in self.lesson.exercises)
 
     def __iter__(self) -> Iterator[tuple[Score, Result | None]]:
@@ -62,7 +62,7 @@ class Scoresheet:
             first_name, last_name, email = people.get(student, ("", "", ""))
             filed = self.intake.students.get(student, Filed("folder"))
             result, reason = self._result(student) if student in submitters else (None, filed.doubt or NO_SUBMISSION)
-            marks = self._ledger.marks(student) if result else None
+            marks = self._book.marks(student) if result else None
             raw, penalty = None, 0.0
             if result:
                 reason = self._objection(result, marks, filed)
@@ -84,7 +84,7 @@ class Scoresheet:
         """Why the gradebook's total is not to be given out yet; empty when it is."""
         if marks is None or not result.agrees_with({name: grade.auto_score for name, grade in marks.grades.items()}):
             return "The gradebook does not hold what grading found. Run `clinic grade`."
-        if filed.late and self._ledger.has_due_date and not (filed.stamp or marks.timed):
+        if filed.late and self._book.has_due_date and not (filed.stamp or marks.timed):
             return UNTIMED
         unchecked = [check_id(verdict.exercise) for verdict in result.verdicts if verdict.points is None]
         if not marks.by_hand(self._automatic):

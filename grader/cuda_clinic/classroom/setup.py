@@ -17,9 +17,9 @@ from traitlets.config import Config
 
 from cuda_clinic.authoring import preprocessor
 from cuda_clinic.authoring.settings import CONFIG_FILE, refuse_awkward_path
-from cuda_clinic.classroom import autograde
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.feedback import GetKnownGrades, RefreshLatePenalty
+from cuda_clinic.classroom.export.feedback import GetKnownGrades, RefreshLatePenalty
+from cuda_clinic.classroom.grade import autograde
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import bundled
 from cuda_clinic.exercises.lessons import lesson_folders

@@ -1,31 +1,22 @@
 """When work was handed in: nbgrader's timestamp.txt, and the times in a roster. All are kept in UTC, with no zone."""
 
-import json
 import re
-from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from nbgrader.utils import parse_utc
+from dateutil import parser
 
-from cuda_clinic.classroom.roster import Person
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.text import decode
 
 TIMESTAMP_FILE = "timestamp.txt"
-# Moodle's English, then what spreadsheets save. Dates such as 01/02/2027 are left out, because they have two readings.
-DATES = ("%A %d %B %Y", "%A %B %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%d.%m.%Y", "%Y/%m/%d")
-TIME_FORMATS = [f"{date} {time}" for date in DATES for time in ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")]
 
 
 def read_time(text: str) -> datetime | None:
     """A time as nbgrader writes it, in UTC."""
-    # Given "+0200" as a word of its own, nbgrader's parser takes it for 200 seconds.
-    text = re.sub(r" (?=[+-]\d\d(:?\d\d)?$)", "", text.strip())
-    try:
-        return parse_utc(text) if re.match(r"\d{4}-\d\d-\d\d", text) else None
-    except (ValueError, OverflowError):
-        return None
+    time = parse_time(text.strip())
+    return in_utc(time) if time else None
 
 
 def spell_time(time: datetime | None) -> str:
@@ -35,7 +26,7 @@ def spell_time(time: datetime | None) -> str:
 
 def time_in(content: bytes) -> datetime | None:
     """The time in a timestamp.txt, which a person may have edited."""
-    return read_time(content.decode(json.detect_encoding(content), errors="replace"))
+    return read_time(decode(content).text)
 
 
 def read_stamp(folder: Path) -> datetime | None:
@@ -56,25 +47,31 @@ def time_zone(name: str) -> ZoneInfo:
         raise ClinicError(f"There is no time zone called {name!r}. Give one such as Europe/Berlin or UTC.") from error
 
 
-def submission_time(person: Person, zone: ZoneInfo | None) -> datetime | None:
-    """The row's time in UTC, as nbgrader keeps it. None when the row has none, or nothing says which zone it is in."""
-    if person.submitted in ("", "-"):
+def parse_time(text: str) -> datetime | None:
+    """A date and time as a person or a platform wrote it, with its offset if it has one.
+
+    None if the year or the hour is missing, if the day and month could be swapped, as in 01/02/2027, or if the zone
+    is a name such as CST, which stands for several.
+    """
+    dotted = bool(re.match(r"\d\d?\.\d\d?\.\d{4}", text))  # the day is first wherever dots are used
+    year_first = bool(re.match(r"\d{4}", text))
+    text = re.sub(r"\b(UTC|GMT) ?(?=[+-]\d)", "", text)  # dateutil would reverse the sign of UTC+2, as POSIX does
+    try:
+        readings = {
+            parser.parse(text, default=default, dayfirst=dotted or (dayfirst and not year_first), tzinfos=_fixed_offset)
+            for default, dayfirst in ((datetime(2000, 1, 1, 0), False), (datetime(2004, 3, 3, 1), True))
+        }
+    except (ValueError, OverflowError):
         return None
-    time = _parse_time(person.submitted)
-    if time is None and zone is not None:
-        raise ClinicError(
-            f"The roster gives the time {person.submitted!r} for {person.name or person.login}. Write it as "
-            "2027-03-31 23:59, or download Moodle's worksheet in English, or leave out --timezone."
-        )
-    if time is None or not (time.tzinfo or zone):
-        return None
+    return readings.pop() if len(readings) == 1 else None
+
+
+def _fixed_offset(name: str | None, offset: int | None) -> tzinfo | None:
+    if name and offset is None:
+        raise ValueError(name)
+    return None if offset is None else timezone(timedelta(seconds=offset))
+
+
+def in_utc(time: datetime, zone: tzinfo = UTC) -> datetime:
+    """`zone` is for a time that has none of its own."""
     return time.replace(tzinfo=time.tzinfo or zone).astimezone(UTC).replace(tzinfo=None)
-
-
-def _parse_time(text: str) -> datetime | None:
-    with suppress(ValueError):
-        return datetime.fromisoformat(re.sub(" ?UTC$", "Z", text))
-    for form in TIME_FORMATS:
-        with suppress(ValueError):
-            return datetime.strptime(text.replace(",", ""), form)
-    return None

@@ -11,8 +11,8 @@ from cuda_clinic.cli.common import AsJson, Assignment, CourseFolder, err, out, p
 from cuda_clinic.errors import ClinicError
 
 if TYPE_CHECKING:
-    from cuda_clinic.classroom.collect import Collection
-    from cuda_clinic.classroom.export import Export
+    from cuda_clinic.classroom.collect.collector import Collection
+    from cuda_clinic.classroom.export.grades import Export
 
 app = typer.Typer()
 
@@ -52,8 +52,8 @@ def collect(
 ) -> None:
     """Bring submissions into the course."""
     from cuda_clinic.classroom.collect import collect as collect_source
+    from cuda_clinic.classroom.collect.roster import read_roster
     from cuda_clinic.classroom.course import Course
-    from cuda_clinic.classroom.roster import read_roster
 
     opened = Course(course)
     done = collect_source(
@@ -91,10 +91,10 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the scores into your platform's grade file, or as a plain CSV."""
+    from cuda_clinic.classroom.collect.roster import read_roster
     from cuda_clinic.classroom.course import Course
     from cuda_clinic.classroom.export import export as export_scores
-    from cuda_clinic.classroom.export import is_plain_export
-    from cuda_clinic.classroom.roster import read_roster
+    from cuda_clinic.classroom.export.grades import is_plain_export
 
     opened, sheet = Course(course), read_roster(into, encoding) if into else None
     assignment = opened.named(assignment)
@@ -126,7 +126,7 @@ def report(
 ) -> None:
     """Write one HTML page on how the class did and what needs a person."""
     from cuda_clinic.classroom.course import Course
-    from cuda_clinic.classroom.report import write_report
+    from cuda_clinic.classroom.export.report import write_report
 
     opened = Course(course)
     assignment = opened.named(assignment)

@@ -40,9 +40,9 @@ def grade(
     as_json: AsJson = False,
 ) -> None:
     """Grade an assignment's submissions into nbgrader's gradebook. Only what has changed is graded again."""
-    from cuda_clinic.classroom import grading
     from cuda_clinic.classroom.course import Course
-    from cuda_clinic.classroom.summary import closing_lines, is_remarkable, student_lines
+    from cuda_clinic.classroom.grade import run as grading
+    from cuda_clinic.classroom.grade.summary import closing_lines, is_remarkable, student_lines
 
     options = grading.Options(
         on=on, sandboxed=sandbox, jobs=jobs, students=student or None, force=force, seed=seed, scheduler=scheduler

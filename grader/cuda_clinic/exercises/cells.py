@@ -1,15 +1,14 @@
 """Read a notebook as people really save it: in any usual encoding, with or without metadata, or as a script."""
 
-import io
 import json
 import re
-import tokenize
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.scripts import split_script
+from cuda_clinic.text import decode
 
 MAX_FILE_BYTES = 100 << 20
 _SEND_NOTEBOOK = "Use the .ipynb file that JupyterLab saves."
@@ -38,20 +37,10 @@ def read_text(path: Path | str) -> str:
     for signature, name in _OTHER_FORMATS.items():
         if content.startswith(signature):
             raise ClinicError(f"{path.name} is {name}, not a notebook or a script. {_SEND_NOTEBOOK}")
-    text = _decode(content)
+    text = decode(content).text
     if "\0" in text.rstrip("\0"):
         raise ClinicError(f"{path.name} holds binary data, not a notebook or a script. {_SEND_NOTEBOOK}")
     return _tidy(text.rstrip("\0\x1a"))
-
-
-def _decode(content: bytes) -> str:
-    encoding = json.detect_encoding(content)  # byte-order marks, and the zeros of UTF-16 and UTF-32 without one
-    if encoding != "utf-8":
-        return content.decode(encoding, errors="replace")
-    try:
-        return content.decode(tokenize.detect_encoding(io.BytesIO(content).readline)[0])  # a script may name its own
-    except (SyntaxError, UnicodeError, LookupError):
-        return content.decode("cp1252", errors="replace")
 
 
 def _tidy(text: str) -> str:

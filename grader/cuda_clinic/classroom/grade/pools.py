@@ -9,7 +9,7 @@ from typing import Protocol
 
 import psutil
 
-from cuda_clinic.classroom.jobs import Job, Judged, run_job
+from cuda_clinic.classroom.grade.jobs import Job, Judged, run_job
 from cuda_clinic.exercises import judging_backend
 from cuda_clinic.findings import Backend
 from cuda_clinic.runner import Limits, Sandbox, gpus

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cuda_clinic.classroom.digests import submission_digest, submitted_files
+from cuda_clinic.classroom.grade.written import find_written
 from cuda_clinic.classroom.handout import Handout, text_of
 from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_stamp
-from cuda_clinic.classroom.written import find_written
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, find_answers, read_notebook
 from cuda_clinic.exercises.answers import essence

@@ -5,8 +5,8 @@ from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
-from cuda_clinic.classroom.jobs import Job, Judged, run_job
-from cuda_clinic.classroom.pools import prepare_machine
+from cuda_clinic.classroom.grade.jobs import Job, Judged, run_job
+from cuda_clinic.classroom.grade.pools import prepare_machine
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.findings import Backend
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from cuda_clinic.classroom.grading import Summary
-from cuda_clinic.classroom.recorder import Row
+from cuda_clinic.classroom.grade.recorder import Row
+from cuda_clinic.classroom.grade.run import Summary
 from cuda_clinic.display import safe
 
 

@@ -9,9 +9,9 @@ import json
 import re
 from collections.abc import Iterable
 
+from cuda_clinic.classroom.grade.jobs import Judged
+from cuda_clinic.classroom.grade.submission import Submission
 from cuda_clinic.classroom.handout import Handout, RawCell, is_written, tags_of
-from cuda_clinic.classroom.jobs import Judged
-from cuda_clinic.classroom.submission import Submission
 from cuda_clinic.exercises.declare import check_id
 
 NOT_FOUND = "No answer was found in this place. Any answer is in the submitted file."

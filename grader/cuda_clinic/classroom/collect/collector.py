@@ -8,14 +8,20 @@ from typing import Any
 
 from nbgrader.api import Assignment, Gradebook
 
+from cuda_clinic.classroom.collect.filing import ATTEMPTS_FOLDER, Filing, Outcome
+from cuda_clinic.classroom.collect.matching import (
+    PLATFORMS_WITH_IDS,
+    Register,
+    Unmatched,
+    match_submitters,
+    store_student,
+)
+from cuda_clinic.classroom.collect.platforms import Attempt, Sorting, detect_platform, sort_entries
+from cuda_clinic.classroom.collect.roster import Person, Roster, submission_time
+from cuda_clinic.classroom.collect.sources import Entry, open_source
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.filing import ATTEMPTS_FOLDER, Filing, Outcome
-from cuda_clinic.classroom.intake import Filed, Intake, Problem, read_intake, write_intake
-from cuda_clinic.classroom.matching import PLATFORMS_WITH_IDS, Register, Unmatched, match_submitters, store_student
-from cuda_clinic.classroom.platforms import Attempt, Platform, Sorting, detect_platform, sort_entries
-from cuda_clinic.classroom.roster import Person, Roster
-from cuda_clinic.classroom.sources import Entry, open_source
-from cuda_clinic.classroom.times import submission_time, time_zone
+from cuda_clinic.classroom.intake import Filed, Intake, Platform, Problem, read_intake, write_intake
+from cuda_clinic.classroom.times import time_zone
 from cuda_clinic.errors import ClinicError
 
 MAX_PROBLEMS_PER_STUDENT = 10

@@ -3,7 +3,6 @@
 Each row keeps the text that it came from, so that a grade file can be written back with only its grades changed.
 """
 
-import codecs
 import csv
 import io
 import itertools
@@ -14,18 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.text import decode
 
 SEPARATORS = ",;\t|"
 ROWS_SEARCHED_FOR_HEADER = 50
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
 
 
 def words(text: str) -> list[str]:
@@ -68,7 +60,6 @@ class Table:
     rows: list[Row]  # those below the header that hold something
     separator: str
     encoding: str
-    byte_order_mark: bytes
     encoding_assumed: bool
 
     def column(self, *titles: str) -> int | None:
@@ -96,7 +87,7 @@ class Table:
     def to_bytes(self) -> bytes:
         text = "".join(row.text for row in self.every_row)
         try:
-            return self.byte_order_mark + text.encode(self.encoding)
+            return text.encode(self.encoding)
         except UnicodeEncodeError as error:
             raise ClinicError(
                 f"{self.path} is in {self.encoding}, which cannot hold {text[error.start]!r}. Save it as CSV UTF-8."
@@ -105,10 +96,9 @@ class Table:
 
 def read_table(path: Path, titles: Collection[str], encoding: str | None = None) -> Table:
     """Reads a CSV file. The header is the early row with most of `titles` in it, or else the fullest."""
-    content = _read(path)
-    mark = next((mark for mark in BYTE_ORDER_MARKS if content.startswith(mark)), b"")
-    stated = BYTE_ORDER_MARKS.get(mark, encoding)
-    text, used = _decode(path, content[len(mark) :], stated)
+    text, used = decode(_read(path), encoding)
+    if not text.strip():
+        raise ClinicError(f"{path} is empty. Download or save it again.")
     try:
         separator, header_line = _find_header(text, {squash(title) for title in titles})
     except csv.Error as error:
@@ -117,8 +107,8 @@ def read_table(path: Path, titles: Collection[str], encoding: str | None = None)
     header = next(row for row in every_row if row.line == header_line)
     rows = [row for row in every_row if row.line > header_line and any(row.cells) and row.cells != header.cells]
     _refuse_shifted_rows(path, header, rows)
-    assumed = stated is None and not used.startswith("utf")
-    return Table(path, every_row, header, rows, separator, used, mark, assumed)
+    assumed = not encoding and not used.startswith("utf")
+    return Table(path, every_row, header, rows, separator, used, assumed)
 
 
 def _read(path: Path) -> bytes:
@@ -129,27 +119,6 @@ def _read(path: Path) -> bytes:
     if content.startswith(WORKBOOK_SIGNATURES):
         raise ClinicError(f"{path} is a workbook or a zip, not a CSV file. Save it as CSV UTF-8.")
     return content
-
-
-def _decode(path: Path, content: bytes, stated: str | None) -> tuple[str, str]:
-    if stated:
-        candidates = [stated]
-    elif content.count(0) > len(content) // 8:
-        candidates = ["utf-16-le" if content[1::2].count(0) > content[::2].count(0) else "utf-16-be"]
-    else:
-        # Both fall-backs give every byte back unchanged, so a grade file survives even under another code page.
-        candidates = ["utf-8", "cp1252", "latin-1"]
-    for encoding in candidates:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        except LookupError as error:
-            raise ClinicError(f"There is no encoding called {encoding!r}. Try one such as cp1251 or gbk.") from error
-        if not text.strip():
-            raise ClinicError(f"{path} is empty. Download or save it again.")
-        return text, encoding
-    raise ClinicError(f"{path} is not valid {candidates[0]} text. Save it as CSV UTF-8.")
 
 
 def _parse(text: str, separator: str, strict: bool) -> Iterator[Row]:

@@ -8,15 +8,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cuda_clinic.classroom.collect.matching import Register
+from cuda_clinic.classroom.collect.roster import Person, Roster
+from cuda_clinic.classroom.collect.tables import Row, as_text, number, squash, words
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.gradefile import GradeColumn, find_grade_column, scale_factor, spell
+from cuda_clinic.classroom.export.gradefile import GradeColumn, find_grade_column, scale_factor, spell
+from cuda_clinic.classroom.export.output import replacing
 from cuda_clinic.classroom.intake import Intake
-from cuda_clinic.classroom.matching import Register
-from cuda_clinic.classroom.output import replacing
-from cuda_clinic.classroom.roster import Person, Roster
 from cuda_clinic.classroom.scores import NO_SUBMISSION, Score, Scoresheet
-from cuda_clinic.classroom.tables import Row, as_text, number, squash, words
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.text import decode
 
 PLAIN_HEADER = (
     *("assignment", "student_id", "last_name", "first_name", "email"),
@@ -81,8 +82,8 @@ def export(
 
 def is_plain_export(path: Path) -> bool:
     """Whether the file is one that we wrote, and so may be written over."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return [squash(title) for title in re.split("[,;\t]", file.read(100))[:2]] == ["assignment", "studentid"]
+    titles = re.split("[,;\t]", decode(path.read_bytes()).text, maxsplit=2)[:2]
+    return [squash(title) for title in titles] == ["assignment", "studentid"]
 
 
 def _plain(done: Export, scores: list[Score], automatic_max: float) -> bytes:

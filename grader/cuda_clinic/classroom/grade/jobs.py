@@ -24,7 +24,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Judged:
-    """A verdict without its bulk, and the views that were made while it still had it."""
+    """A verdict without its arrays, trace and output, and its HTML and text, which were drawn from all of those."""
 
     verdict: Verdict
     html: str
@@ -40,7 +40,7 @@ class Judged:
 
 @functools.lru_cache(1)
 def _sandbox(hide: tuple[Path, ...]) -> Sandbox:
-    """Only a command line, so students share nothing through it. Trying it out for each of them would be slow."""
+    """Found once, because trying it out is slow. It is only a command line, so students share nothing through it."""
     return Sandbox.find(hide)
 
 

@@ -56,8 +56,8 @@ def install() -> None:
 
 
 def _grade(converter: Autograde, course: Course, assignment: str) -> None:
-    from cuda_clinic.classroom.grading import Options, grade, known_students
-    from cuda_clinic.classroom.summary import closing_lines, student_lines
+    from cuda_clinic.classroom.grade.run import Options, grade, known_students
+    from cuda_clinic.classroom.grade.summary import closing_lines, student_lines
 
     settings, pattern = ClinicAutograde(parent=converter), converter.coursedir.student_id
     excluded = converter.coursedir.student_id_exclude.split(",")

@@ -6,12 +6,18 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
-from cuda_clinic.classroom import sources
+from cuda_clinic.classroom.collect.platforms import Attempt
+from cuda_clinic.classroom.collect.sources import (
+    MAX_ATTEMPT_BYTES,
+    MAX_ATTEMPT_FILES,
+    MAX_NAME_BYTES,
+    MIB,
+    Entry,
+    Refused,
+)
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.digests import submission_digest
 from cuda_clinic.classroom.intake import Filed
-from cuda_clinic.classroom.platforms import Attempt
-from cuda_clinic.classroom.sources import Entry, Refused
 from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_stamp, read_time, spell_time, write_stamp
 
 Outcome = Literal["new", "updated", "unchanged", "older", "undecided", "refused"]
@@ -154,16 +160,16 @@ def _content_digest(folder: Path) -> str:
 
 
 def _check_limits(count: int, size: int) -> None:
-    if count > sources.MAX_ATTEMPT_FILES:
-        raise Refused(f"the attempt has more than {sources.MAX_ATTEMPT_FILES} files")
-    if size > sources.MAX_ATTEMPT_BYTES:
-        raise Refused(f"the attempt is larger than {sources.MAX_ATTEMPT_BYTES // sources.MIB} MiB")
+    if count > MAX_ATTEMPT_FILES:
+        raise Refused(f"the attempt has more than {MAX_ATTEMPT_FILES} files")
+    if size > MAX_ATTEMPT_BYTES:
+        raise Refused(f"the attempt is larger than {MAX_ATTEMPT_BYTES // MIB} MiB")
 
 
 def _write_new(folder: Path, path: tuple[str, ...], content: bytes) -> None:
     if any(part in ("", ".", "..") for part in path):
         raise Refused("its path leads out of the folder")
-    if any(len(part.encode()) > sources.MAX_NAME_BYTES for part in path) or len("/".join(path).encode()) > 1024:
+    if any(len(part.encode()) > MAX_NAME_BYTES for part in path) or len("/".join(path).encode()) > 1024:
         raise Refused("its name is too long")
     if path[0] == TIMESTAMP_FILE:  # a student must not set their own time
         path = (f"uploaded-{TIMESTAMP_FILE}", *path[1:])

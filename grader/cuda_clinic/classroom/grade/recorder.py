@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.gradebook import Ledger
+from cuda_clinic.classroom.grade.jobs import Judged
+from cuda_clinic.classroom.grade.notebook import marked_notebook
+from cuda_clinic.classroom.grade.submission import RECEIPTS, Submission
+from cuda_clinic.classroom.gradebook import AssignmentBook
 from cuda_clinic.classroom.handout import Handout, regenerate_advice
-from cuda_clinic.classroom.jobs import Judged
-from cuda_clinic.classroom.marked import marked_notebook
 from cuda_clinic.classroom.results import Result, Results
-from cuda_clinic.classroom.submission import RECEIPTS, Submission
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.exercises.declare import check_id
@@ -42,11 +42,11 @@ class Row:
 class Recorder:
     """One assignment's results, in the gradebook, the records and the autograded folder."""
 
-    def __init__(self, course: Course, lesson: LessonFolder, handout: Handout, ledger: Ledger) -> None:
-        self.course, self.lesson, self.handout, self.ledger = course, lesson, handout, ledger
+    def __init__(self, course: Course, lesson: LessonFolder, handout: Handout, book: AssignmentBook) -> None:
+        self.course, self.lesson, self.handout, self.book = course, lesson, handout, book
         self.results = Results(course, lesson.name)
         for exercise in lesson.exercises:
-            if ledger.max_scores.get(check_id(exercise.id)) != exercise.points:
+            if book.max_scores.get(check_id(exercise.id)) != exercise.points:
                 raise ClinicError(
                     f"exercises.py gives {exercise.id} {exercise.points:g} points, and the gradebook does not. "
                     f"Give its test cell the same points. {regenerate_advice(lesson.name)}"
@@ -54,7 +54,7 @@ class Recorder:
 
     def holds(self, result: Result) -> bool:
         """Whether the result is final, up to date and stored in full."""
-        stored = self.ledger.auto_scores(result.student)
+        stored = self.book.auto_scores(result.student)
         return (
             bool(stored)
             and result.agrees_with(stored)
@@ -64,14 +64,14 @@ class Recorder:
         )
 
     def take_back(self, students: Sequence[str]) -> None:
-        self.ledger.blank(students)
+        self.book.blank(students)
         for student in students:
             self._remove("feedback", student)
             self._remove("autograded", student)
             self.results.retire(student)
 
     def keep(self, result: Result) -> Row:
-        before, penalty = self.ledger.refresh_penalty(result.student)
+        before, penalty = self.book.refresh_penalty(result.student)
         changes = (f"late penalty: {before:g} -> {penalty:g}",) if before != penalty else ()
         if changes:
             self._remove("feedback", result.student)
@@ -80,7 +80,7 @@ class Recorder:
     def withdraw(self, student: str) -> Row:
         """Call it after `take_back`."""
         previous = self.results.read_retired(student)
-        self.ledger.withdraw(student)
+        self.book.withdraw(student)
         self.results.forget_retired(student)
         return Row(
             student=student, action="withdrawn", points=None, previous_points=previous.points if previous else None
@@ -129,7 +129,7 @@ class Recorder:
             points=result.points,
             previous_points=previous.points if previous else None,
             late_penalty=penalty,
-            unmarked=tuple(name for name in self.ledger.unmarked(result.student) if name not in checks),
+            unmarked=tuple(name for name in self.book.unmarked(result.student) if name not in checks),
             changes=tuple(changes),
             notes=result.notes,
             flags=result.flags,
@@ -155,7 +155,7 @@ class Recorder:
             changed &= submission.answers.keys()  # prose reads differently once a question is reworded
             flagged = None if previous.flags == result.flags else flagged
         changed |= {check_id(name) for name in changed}
-        return self.ledger.save(result.student, submission.timestamp, scores, changed, flagged)
+        return self.book.save(result.student, submission.timestamp, scores, changed, flagged)
 
     def _remove(self, step: Literal["autograded", "feedback"], student: str) -> None:
         folder = self.course.folder(step, self.lesson.name, student)

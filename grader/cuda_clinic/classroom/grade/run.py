@@ -1,4 +1,4 @@
-"""Grade a class: decide whose result is out of date, judge those in parallel, and try the unlucky again alone."""
+"""Grade a class: decide whose result is out of date, judge those in parallel, and retry machine faults alone."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -6,15 +6,15 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from cuda_clinic.classroom.cluster import ClusterPool
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.gradebook import Ledger
+from cuda_clinic.classroom.grade.cluster import ClusterPool
+from cuda_clinic.classroom.grade.jobs import Job, Judged
+from cuda_clinic.classroom.grade.pools import LocalPool, Pool
+from cuda_clinic.classroom.grade.recorder import Recorder, Row
+from cuda_clinic.classroom.grade.submission import Submission, read_submission
+from cuda_clinic.classroom.gradebook import AssignmentBook
 from cuda_clinic.classroom.handout import Handout
-from cuda_clinic.classroom.jobs import Job, Judged
-from cuda_clinic.classroom.pools import LocalPool, Pool
-from cuda_clinic.classroom.recorder import Recorder, Row
 from cuda_clinic.classroom.results import Results
-from cuda_clinic.classroom.submission import Submission, read_submission
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.exercises import LessonFolder, load_lesson
 from cuda_clinic.exercises.judge import unchecked_verdict
@@ -55,7 +55,7 @@ def grade(course: Course, assignment: str, options: Options, progress: Progress 
     course.require(assignment)
     with course.lock(), course.gradebook() as gradebook:
         lesson = load_lesson(course.folder("source", assignment))
-        recorder = Recorder(course, lesson, Handout.load(course, lesson), Ledger(course, gradebook, assignment))
+        recorder = Recorder(course, lesson, Handout.load(course, lesson), AssignmentBook(course, gradebook, assignment))
         students = _select(course, assignment, options.students)
         with closing(_pool(lesson, options, len(students))) as pool:
             backend = _prepare(pool, options)
@@ -109,7 +109,7 @@ class _Grading:
         self.turns = itertools.count()
 
     def run(self, students: list[str], progress: Progress) -> list[Row]:
-        rows, outdated = self._keep_what_holds(students)
+        rows, outdated = self._split_by_freshness(students)
         self.recorder.take_back(outdated)
         present = set(self.course.students(self.lesson.name))
         rows += [self.recorder.withdraw(student) for student in outdated if student not in present]
@@ -120,7 +120,7 @@ class _Grading:
             progress(done, len(pending))
         return rows
 
-    def _keep_what_holds(self, students: list[str]) -> tuple[list[Row], list[str]]:
+    def _split_by_freshness(self, students: list[str]) -> tuple[list[Row], list[str]]:
         kept, outdated = [], []
         for student in students:
             result = None if self.options.force else self.recorder.results.read(student)
@@ -132,27 +132,27 @@ class _Grading:
         return kept, outdated
 
     def _grade(self, students: list[str]) -> Iterator[Row]:
-        """Everyone at once, then the unlucky one by one. The last try stands, and is flagged if it is unchecked."""
+        """Everyone at once, then those with a machine fault one by one. The last try stands, checked or not."""
         for attempt in range(RETRIES + 1):
             # A few more jobs than workers keep the workers busy while results are stored.
             width = 1 if attempt else self.pool.size + self.pool.size // 2
-            unlucky = []
+            to_retry = []
             for student, submission, judged in self._judge(students, width):
                 if attempt < RETRIES and any(one.verdict.machine_fault for one in judged):
-                    unlucky.append(student)
+                    to_retry.append(student)
                 else:
                     seed = self._seed(student)
                     yield self.recorder.store(student, submission, judged, self.backend, seed, self.options.sandboxed)
-            students = unlucky
+            students = to_retry
 
     def _judge(self, students: Iterable[str], width: int) -> Iterator[tuple[str, Submission, list[Judged]]]:
-        flying: dict[Future[list[Judged]], tuple[str, Submission]] = {}
+        running: dict[Future[list[Judged]], tuple[str, Submission]] = {}
 
-        def land() -> tuple[str, Submission, list[Judged]]:
-            while not (done := wait(flying, POOL_CHECK_SECONDS, FIRST_COMPLETED).done):
+        def next_finished() -> tuple[str, Submission, list[Judged]]:
+            while not (done := wait(running, POOL_CHECK_SECONDS, FIRST_COMPLETED).done):
                 self.pool.check()
             future = done.pop()
-            student, submission = flying.pop(future)
+            student, submission = running.pop(future)
             try:
                 return student, submission, future.result()
             except Exception as error:
@@ -163,11 +163,11 @@ class _Grading:
             if not submission.file:
                 yield student, submission, []
                 continue
-            flying[self.pool.submit(self._job(student, submission))] = student, submission
-            if len(flying) >= width:
-                yield land()
-        while flying:
-            yield land()
+            running[self.pool.submit(self._job(student, submission))] = student, submission
+            if len(running) >= width:
+                yield next_finished()
+        while running:
+            yield next_finished()
 
     def _read(self, student: str) -> Submission:
         folder = self.course.folder("submitted", self.lesson.name, student)

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from nbgrader.api import Gradebook, Student
 
+from cuda_clinic.classroom.collect.platforms import Attempt
+from cuda_clinic.classroom.collect.roster import Person, split_name
+from cuda_clinic.classroom.collect.tables import squash, words
 from cuda_clinic.classroom.intake import Intake
-from cuda_clinic.classroom.platforms import Attempt
-from cuda_clinic.classroom.roster import Person, split_name
-from cuda_clinic.classroom.tables import squash, words
 
 PLATFORMS_WITH_IDS = ("canvas", "moodle")
 MAX_ID_BYTES = 120

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from cuda_clinic.classroom.roster import TITLES, Roster, moodle_grade
-from cuda_clinic.classroom.tables import Row, Table, number, squash, words
+from cuda_clinic.classroom.collect.roster import TITLES, Roster, moodle_grade
+from cuda_clinic.classroom.collect.tables import Row, Table, number, squash, words
 from cuda_clinic.errors import ClinicError
 
 CANVAS_ASSIGNMENT_ID = re.compile(r"\s*\(\d+\)$")

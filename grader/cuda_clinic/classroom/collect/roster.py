@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Literal
 
-from cuda_clinic.classroom.tables import Row, Table, number, read_table, squash
+from cuda_clinic.classroom.collect.tables import Row, Table, number, read_table, squash
+from cuda_clinic.classroom.times import in_utc, parse_time
 from cuda_clinic.errors import ClinicError
 
 Kind = Literal["canvas", "moodle", "plain"]
@@ -68,6 +70,19 @@ def read_roster(path: Path, encoding: str | None = None) -> Roster:
     _refuse_damaged_ids(path, members)
     names = (columns[part] for part in ("name", "first_name", "last_name"))
     return Roster(table, kind, _without_shared_emails(members), tuple(column for column in names if column is not None))
+
+
+def submission_time(person: Person, zone: tzinfo | None) -> datetime | None:
+    """The row's time in UTC, as nbgrader keeps it. None when the row has none, or nothing says which zone it is in."""
+    if person.submitted in ("", "-"):
+        return None
+    time = parse_time(person.submitted)
+    if time is None and zone is not None:
+        raise ClinicError(
+            f"The roster gives the time {person.submitted!r} for {person.name or person.login}. Write it as "
+            "2027-03-31 23:59, or download Moodle's worksheet in English, or leave out --timezone."
+        )
+    return in_utc(time, zone or UTC) if time and (time.tzinfo or zone) else None
 
 
 def split_name(name: str) -> tuple[str, str]:

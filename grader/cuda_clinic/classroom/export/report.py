@@ -12,9 +12,9 @@ from typing import Any
 import jinja2
 
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.gradefile import spell
+from cuda_clinic.classroom.export.gradefile import spell
+from cuda_clinic.classroom.export.output import replacing
 from cuda_clinic.classroom.intake import Problem
-from cuda_clinic.classroom.output import replacing
 from cuda_clinic.classroom.results import Result
 from cuda_clinic.classroom.scores import NO_SUBMISSION, UNMARKED, Score, Scoresheet
 from cuda_clinic.display import safe, verdict_text

@@ -6,13 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
 
-from cuda_clinic.classroom.sources import Entry, Refused
+from cuda_clinic.classroom.collect.sources import Entry, Refused
+from cuda_clinic.classroom.intake import Platform
 from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_time, time_in
 from cuda_clinic.errors import ClinicError
-
-Platform = Literal["canvas", "moodle", "exchange", "folder"]
 
 CANVAS = re.compile(
     r"(?P<name>.*?)(?P<late>_LATE|_late)?_(?P<id>\d+)_(?:(?P<upload>\d+)_(?P<file>.+)|(?P<page>text|link)\.html)"
