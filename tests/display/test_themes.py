@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageColor
 
 from cuda_clinic import display
-from cuda_clinic.display.canvas import PALETTE
+from cuda_clinic.display.pictures.canvas import PALETTE
 from tests.display.support import overwritten_pointer
 
 TEXT_ON = {

@@ -11,10 +11,10 @@ from cuda_clinic.classroom.collect import collect
 from cuda_clinic.classroom.intake import read_intake
 from cuda_clinic.classroom.results import Results
 from cuda_clinic.classroom.setup import create_course
-from cuda_clinic.notebook.install import install
-from cuda_clinic.notebook.records import Attempts
-from cuda_clinic.notebook.startpage import update_progress
-from cuda_clinic.notebook.workfolder import WorkFolder
+from cuda_clinic.notebook.work.folder import WorkFolder
+from cuda_clinic.notebook.work.install import install
+from cuda_clinic.notebook.work.progress import Attempts
+from cuda_clinic.notebook.work.startpage import update_progress
 from tests.classroom.downloads import download
 from tests.classroom.planted import FILE, NAME, write_lesson
 

@@ -10,8 +10,8 @@ import pytest
 
 from cuda_clinic.exercises import Recording, load_lesson, save_recordings
 from cuda_clinic.findings import Run
-from cuda_clinic.notebook.install import install
-from cuda_clinic.notebook.workfolder import WorkFolder
+from cuda_clinic.notebook.work.folder import WorkFolder
+from cuda_clinic.notebook.work.install import install
 from cuda_clinic.runner import gpus
 from tests.notebook.support import PATIENCE, SOLUTION, STARTER, Kernel, make_course
 

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from cuda_clinic.notebook.install import install
-from cuda_clinic.notebook.workfolder import WorkFolder
+from cuda_clinic.notebook.work.folder import WorkFolder
+from cuda_clinic.notebook.work.install import install
 from tests.notebook.support import PATIENCE, SOLUTION, STARTER, make_course
 
 

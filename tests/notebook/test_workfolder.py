@@ -10,9 +10,9 @@ import pytest
 from cuda_clinic.display import markdown_html
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Verdict
-from cuda_clinic.notebook.install import install
-from cuda_clinic.notebook.startpage import update_progress
-from cuda_clinic.notebook.workfolder import WorkFolder
+from cuda_clinic.notebook.work.folder import WorkFolder
+from cuda_clinic.notebook.work.install import install
+from cuda_clinic.notebook.work.startpage import update_progress
 from tests.notebook.support import EXERCISES, SOLUTION, STARTER, make_course
 
 NOTEBOOK = "20-twice/20-twice.ipynb"

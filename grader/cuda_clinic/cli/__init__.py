@@ -37,18 +37,18 @@ def _run() -> None:
     except SystemExit as ending:
         # The parser has shown its complaint already. Its class is private in some versions of Typer.
         if complaint := getattr(ending.__context__, "format_message", None):
-            _tell_a_program(complaint())
+            _print_json_error(complaint())
         raise
     finally:
         sys.stdout.flush()
 
 
-def _tell_a_program(message: str) -> None:
+def _print_json_error(message: str) -> None:
     if "--json" in itertools.takewhile(lambda word: word != "--", sys.argv):
         print(json.dumps({"error": message}, indent=2))
 
 
 def _fail(message: str) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
-    _tell_a_program(message)
+    _print_json_error(message)
     sys.exit(2)

@@ -10,8 +10,8 @@ from cuda_clinic.cli.common import AsJson, err, out, print_json
 from cuda_clinic.errors import ClinicError
 
 if TYPE_CHECKING:
-    from cuda_clinic.notebook.install import Installed
-    from cuda_clinic.notebook.workfolder import WorkFolder
+    from cuda_clinic.notebook.work.folder import WorkFolder
+    from cuda_clinic.notebook.work.install import Installed
 
 app = typer.Typer()
 
@@ -35,10 +35,10 @@ def start(
 ) -> None:
     """Put the lessons in a work folder, never over edited notebooks, and open JupyterLab."""
     from cuda_clinic.exercises import bundled
-    from cuda_clinic.notebook.install import install
-    from cuda_clinic.notebook.lab import open_lab
-    from cuda_clinic.notebook.startpage import update_progress
-    from cuda_clinic.notebook.workfolder import DEFAULT_NAME, START_PAGE, WorkFolder
+    from cuda_clinic.notebook.work.folder import DEFAULT_NAME, START_PAGE, WorkFolder
+    from cuda_clinic.notebook.work.install import install
+    from cuda_clinic.notebook.work.lab import open_lab
+    from cuda_clinic.notebook.work.startpage import update_progress
 
     options = list(arguments or [])
     if options and not options[0].startswith("-"):
@@ -80,7 +80,7 @@ def _warn(notes: list[str]) -> None:
 
 
 def _require_work(given: Path | None) -> "WorkFolder":
-    from cuda_clinic.notebook.workfolder import WorkFolder
+    from cuda_clinic.notebook.work.folder import WorkFolder
 
     if work := WorkFolder.find(given):
         return work
@@ -90,7 +90,7 @@ def _require_work(given: Path | None) -> "WorkFolder":
 @app.command()
 def progress(work: Work = None, as_json: AsJson = False) -> None:
     """Show the lessons and which of their exercises you have passed."""
-    from cuda_clinic.notebook.startpage import update_progress
+    from cuda_clinic.notebook.work.startpage import update_progress
 
     syllabus = update_progress(_require_work(work))
     _warn(syllabus.notes)
@@ -108,9 +108,9 @@ def hint(
 ) -> None:
     """Show an exercise's next hint, after those that you have already taken."""
     from cuda_clinic.exercises import bundled, load_lessons
-    from cuda_clinic.notebook.hinting import hints_taken, hints_text, take_hint
-    from cuda_clinic.notebook.starters import find_exercise
-    from cuda_clinic.notebook.workfolder import WorkFolder
+    from cuda_clinic.notebook.work.folder import WorkFolder
+    from cuda_clinic.notebook.work.hints import hints_taken, hints_text, take_hint
+    from cuda_clinic.notebook.work.starters import find_exercise
 
     folder = WorkFolder.find(work)
     _, exercise = find_exercise(folder.lessons()[0] if folder else load_lessons(bundled("notebooks")), exercise_id)
@@ -127,9 +127,9 @@ def hint(
 @app.command()
 def reset(exercise_id: ExerciseId, work: Work = None) -> None:
     """Give one exercise its starter back. Other cells stay, and your old answer is kept in a file."""
-    from cuda_clinic.notebook import resetting
+    from cuda_clinic.notebook.work.reset import reset_exercise
 
-    done = resetting.reset(_require_work(work), exercise_id)
+    done = reset_exercise(_require_work(work), exercise_id)
     if not done.changed:
         out.print(
             f"In {done.notebook}, `{exercise_id}` already holds its starter. If it is open, save it and try again."

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from cuda_clinic.display import safe, wording
-from cuda_clinic.display.choice import run_pictures, verdict_pictures
-from cuda_clinic.display.picture import Picture
+from cuda_clinic.display.pictures.choice import run_pictures, verdict_pictures
+from cuda_clinic.display.pictures.picture import Picture
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.findings import Run
 

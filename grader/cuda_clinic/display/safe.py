@@ -20,7 +20,7 @@ def line(text: str, width: int = 400) -> str:
 
 
 def lines(text: str, most: int = 60, width: int = 400) -> list[str]:
-    """Printable lines. Of too many, the start and the end are kept, since a program's last words matter."""
+    """Printable lines. Of too many, the start and the end are kept, because errors come last."""
     found = _LINE_END.split(text.rstrip("\r\n")) if text.strip("\r\n") else []
     if len(found) > most:
         tail = most // 3

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from textwrap import indent
 
 from cuda_clinic.display import safe, wording
-from cuda_clinic.display.choice import run_pictures, verdict_pictures
-from cuda_clinic.display.picture import Picture
+from cuda_clinic.display.pictures.choice import run_pictures, verdict_pictures
+from cuda_clinic.display.pictures.picture import Picture
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.findings import Backend, Finding, Run
 
@@ -33,8 +33,10 @@ def picture_text(picture: Picture) -> str:
 
 
 def _findings(findings: Sequence[Finding], source: str, backend: Backend) -> str:
-    told = [finding_text(finding, source) for finding in wording.foremost(findings)]
-    return _joined([wording.credit(backend), *told, wording.further_findings(findings)], "\n\n") if told else ""
+    told = [finding_text(finding, source) for finding in wording.shown_findings(findings)]
+    return (
+        _joined([wording.findings_heading(backend), *told, wording.further_findings(findings)], "\n\n") if told else ""
+    )
 
 
 def _values(heading: str, values: list[wording.Value]) -> str:

@@ -66,8 +66,8 @@ def diagnosis(finding: Finding, source: str) -> Diagnosis:
     )
 
 
-def foremost(findings: Sequence[Finding]) -> list[Finding]:
-    """As many findings as anyone reads, errors first."""
+def shown_findings(findings: Sequence[Finding]) -> list[Finding]:
+    """The first MOST_FINDINGS findings, errors first."""
     return sorted(findings, key=lambda finding: finding.severity != "error")[:MOST_FINDINGS]
 
 
@@ -89,8 +89,8 @@ def origin(run: Run, recorded: bool) -> str:
     return f"Recording, made earlier on {where or machine(run.backend, run.device)}"
 
 
-def credit(backend: Backend) -> str:
-    """Findings come from the emulator whatever ran the program, and must not pass for the GPU's."""
+def findings_heading(backend: Backend) -> str:
+    """A heading that says that the findings are the emulator's, when a GPU ran the program; otherwise empty."""
     return "The emulator's diagnosis of the same code:" if backend == "gpu" else ""
 
 

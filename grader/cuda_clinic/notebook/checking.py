@@ -9,7 +9,7 @@ from cuda_clinic.exercises import Exercise, LessonFolder, Verdict, judge, judgin
 from cuda_clinic.findings import Backend
 from cuda_clinic.notebook import kernel, results
 from cuda_clinic.notebook.screen import footnote, has_front_end, notice, show, working
-from cuda_clinic.notebook.startpage import update_progress
+from cuda_clinic.notebook.work.startpage import update_progress
 
 
 class AnswerFailed(ClinicError):

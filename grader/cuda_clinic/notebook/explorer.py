@@ -5,8 +5,8 @@ import operator
 import ipywidgets
 
 from cuda_clinic.display import launch_picture, picture_html, picture_text
-from cuda_clinic.display.cells import ceiling
-from cuda_clinic.display.launch import MOST_THREADS
+from cuda_clinic.display.pictures.grids import ceiling
+from cuda_clinic.display.pictures.launch import MOST_THREADS
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.notebook.screen import View, show
 

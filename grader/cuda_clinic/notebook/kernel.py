@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, load_lesson
-from cuda_clinic.notebook.workfolder import START_PAGE, WorkFolder
+from cuda_clinic.notebook.work.folder import START_PAGE, WorkFolder
 from cuda_clinic.runner import Runner
 
 answers: dict[str, str] = {}  # by exercise id: the cell's text when it last ran

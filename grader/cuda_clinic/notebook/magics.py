@@ -45,7 +45,7 @@ def cuda(line: str, body: str) -> None:
 
     Several back ends, separated by commas, run side by side. --debug also looks for faults in unoptimised code.
     """
-    _reporting_trouble(_run_demo, cells.whole_cell("cuda", line, body))
+    _show_errors(_run_demo, cells.whole_cell("cuda", line, body))
 
 
 def exercise(line: str, body: str) -> None:
@@ -53,11 +53,11 @@ def exercise(line: str, body: str) -> None:
 
     %%exercise EXERCISE-ID
     """
-    _reporting_trouble(_run_answer, cells.whole_cell("exercise", line, body))
+    _show_errors(_run_answer, cells.whole_cell("exercise", line, body))
 
 
-def _reporting_trouble(action: Callable[[Slot, str], None], source: str) -> None:
-    """Only `check` raises, so that Run All gets past the cells that are meant to go wrong."""
+def _show_errors(action: Callable[[Slot, str], None], source: str) -> None:
+    """Run `action`, and show its errors without raising, so that Run All passes cells that are meant to go wrong."""
     try:
         with working() as slot:
             action(slot, source)

@@ -3,9 +3,9 @@
 import ipywidgets
 
 from cuda_clinic.display import Picture, key_step, picture_html, pointer_map, thread_map, thread_maps
-from cuda_clinic.display.memory_scene import block_name
-from cuda_clinic.display.threads import most_telling
-from cuda_clinic.display.touches import block_of, states
+from cuda_clinic.display.pictures.memory_scene import block_name
+from cuda_clinic.display.pictures.threads import default_element
+from cuda_clinic.display.pictures.touches import block_of, states
 from cuda_clinic.exercises import Verdict
 from cuda_clinic.findings import Run
 from cuda_clinic.notebook.screen import footnote
@@ -57,7 +57,7 @@ def _element_chooser(trace: Trace, source: str, first: Picture | None) -> ipywid
     def change_buffer(_: object = None) -> None:
         _, touches = maps[buffer.value]
         element.max = len(touches.writes) - 1
-        element.value = most_telling(states(touches)) or 0
+        element.value = default_element(states(touches)) or 0
         draw()
 
     change_buffer()

@@ -7,10 +7,10 @@ import ipywidgets
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Exercise, Prediction
 from cuda_clinic.notebook import kernel
-from cuda_clinic.notebook.hinting import hints_taken, hints_text, take_hint
 from cuda_clinic.notebook.screen import View, card, notice, show
-from cuda_clinic.notebook.starters import starter_of
-from cuda_clinic.notebook.startpage import update_progress
+from cuda_clinic.notebook.work.hints import hints_taken, hints_text, take_hint
+from cuda_clinic.notebook.work.starters import starter_of
+from cuda_clinic.notebook.work.startpage import update_progress
 
 
 def predict(prediction_id: str, choice: str | None = None) -> None:

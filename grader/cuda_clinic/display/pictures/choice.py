@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from cuda_clinic.display import wording
-from cuda_clinic.display.comparison import comparison_picture
-from cuda_clinic.display.layouts import layouts_picture
-from cuda_clinic.display.picture import Picture
-from cuda_clinic.display.pointers import pointer_map
-from cuda_clinic.display.race import race_picture
-from cuda_clinic.display.threads import thread_map
-from cuda_clinic.display.touches import block_of, has_gaps, is_contested, is_overrun, thread_maps
+from cuda_clinic.display.pictures.comparison import comparison_picture
+from cuda_clinic.display.pictures.layouts import layouts_picture
+from cuda_clinic.display.pictures.picture import Picture
+from cuda_clinic.display.pictures.pointers import pointer_map
+from cuda_clinic.display.pictures.race import race_picture
+from cuda_clinic.display.pictures.threads import thread_map
+from cuda_clinic.display.pictures.touches import block_of, has_gaps, has_several_writers, is_overrun, thread_maps
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.findings import Finding, Run
 from cuda_clinic.trace import Touches, Trace
@@ -44,9 +44,9 @@ def _explain(finding: Finding, trace: Trace, source: str) -> Picture | None:
 
 
 def _of_findings(findings: Sequence[Finding], trace: Trace, source: str) -> Iterator[Picture]:
-    """Never two of a kind."""
+    """A picture for each finding that has one, and at most one picture of each kind."""
     tried, drawn = set(), set()
-    for finding in wording.foremost(findings):
+    for finding in wording.shown_findings(findings):
         approach = "pointers" if finding.kind in POINTER_KINDS else finding.kind
         picture = None if approach in tried else _explain(finding, trace, source)
         tried.add(approach)
@@ -67,5 +67,7 @@ def verdict_pictures(verdict: Verdict) -> list[Picture]:
     values = comparison_picture(verdict.mismatch) if verdict.mismatch else None
     if values is None:
         return list(islice(causes, MOST_PICTURES))
-    cause = next(causes, None) or _threads(verdict.trace, verdict.source, lambda t: has_gaps(t) or is_contested(t))
+    cause = next(causes, None) or _threads(
+        verdict.trace, verdict.source, lambda t: has_gaps(t) or has_several_writers(t)
+    )
     return [cause, values] if cause else [values]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from cuda_clinic.display.canvas import Canvas, Point
+from cuda_clinic.display.pictures.canvas import Canvas, Point
 
 
 def ceiling(amount: int, unit: int) -> int:

@@ -11,8 +11,8 @@ from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.exercises.declare import check_id
 from cuda_clinic.files import write_atomically
 from cuda_clinic.notebook.cells import exercise_words
-from cuda_clinic.notebook.starters import starter_of
-from cuda_clinic.notebook.workfolder import WorkFolder
+from cuda_clinic.notebook.work.folder import WorkFolder
+from cuda_clinic.notebook.work.starters import starter_of
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Reset:
     kept: Path | None = None  # the file that holds the old answer
 
 
-def reset(work: WorkFolder, exercise_id: str) -> Reset:
+def reset_exercise(work: WorkFolder, exercise_id: str) -> Reset:
     """Give one exercise its starter back. Every other cell stays as it is, and the old answer is kept."""
     lesson, starter = starter_of(exercise_id)
     path = work.path / lesson.name / lesson.notebook.name

@@ -1,9 +1,9 @@
 """The pointer map: which memory each pointer leads to, at any step of a run."""
 
 from cuda_clinic.display import safe, wording
-from cuda_clinic.display.memory_scene import Arrow, Box, Scene, block_name, is_bad, scene_at
-from cuda_clinic.display.picture import Picture
-from cuda_clinic.display.pointer_drawing import draw_scene
+from cuda_clinic.display.pictures.memory_scene import Arrow, Box, Scene, block_name, is_bad, scene_at
+from cuda_clinic.display.pictures.picture import Picture
+from cuda_clinic.display.pictures.pointer_drawing import draw_scene
 from cuda_clinic.trace import Step, Trace
 
 
@@ -23,14 +23,14 @@ def key_step(trace: Trace) -> int:
     return max(range(len(trace.steps)), key=merit, default=0)
 
 
-def _deed(trace: Trace, step: Step) -> str:
+def _step_text(trace: Trace, step: Step) -> str:
     blocks = {block.id: block for block in trace.blocks}
     subject, origin = (
         f"`{block_name(blocks[end])}`" if end is not None and end in blocks else "unknown memory"
         for end in (step.block, step.source)
     )
     size = safe.count(step.nbytes, "byte")
-    deed = {
+    action = {
         "allocate": f"allocate {subject}" if step.block in blocks else f"allocate {size}",
         "copy": f"copy {size}{f' from {origin}' if step.source is not None else ''} to {subject}",
         "launch": f"launch `{safe.line(step.launch.kernel, 60)}`" if step.launch else "launch",
@@ -39,9 +39,9 @@ def _deed(trace: Trace, step: Step) -> str:
         "access": f"the host reaches into {subject}",
     }[step.action]
     if step.launch and not step.launch.ran:
-        return f"{deed} (refused)"
+        return f"{action} (refused)"
     # A launch that ran has failed when it has a finding, even if the program saw no error.
-    return f"{deed} ({'faulty' if step.launch else 'failed'})" if step.failed else deed
+    return f"{action} ({'faulty' if step.launch else 'failed'})" if step.failed else action
 
 
 def _times(repeats: int) -> str:
@@ -76,7 +76,7 @@ def pointer_map(trace: Trace, step: int | None = None, source: str = "") -> Pict
     steps = trace.steps or (Step("wait", None),)
     index = key_step(trace) if step is None else safe.bounded(step, 0, len(steps) - 1)
     scene = scene_at(Trace(trace.blocks, steps), index)
-    moment = f"step {index + 1} of {len(steps)}: {_deed(trace, steps[index])}" if trace.steps else "no steps"
+    moment = f"step {index + 1} of {len(steps)}: {_step_text(trace, steps[index])}" if trace.steps else "no steps"
     omitted = f"This run was long: {safe.count(trace.omitted_steps, 'step')} went unrecorded."
     return Picture(
         "pointers",

@@ -5,23 +5,23 @@ from urllib.parse import quote
 
 from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.files import write_atomically
-from cuda_clinic.notebook import records
-from cuda_clinic.notebook.syllabus import LEGEND, Syllabus
-from cuda_clinic.notebook.workfolder import START_PAGE, WorkFolder
+from cuda_clinic.notebook.work import progress
+from cuda_clinic.notebook.work.folder import START_PAGE, WorkFolder
+from cuda_clinic.notebook.work.syllabus import LEGEND, Syllabus
 
 SIGNATURE = "<!-- CUDA Clinic rewrites this page whenever your progress changes. Keep your notes in another file. -->"
 # JupyterLab does not notice that an open file has changed, and a button on the page would bring up a security warning.
 REFRESH = "While this page is open, **File > Reload Markdown File from Disk** brings it up to date."
 
 
-def update_progress(work: WorkFolder, exercise_id: str = "", change: records.Change | None = None) -> Syllabus:
+def update_progress(work: WorkFolder, exercise_id: str = "", change: progress.Change | None = None) -> Syllabus:
     """Apply `change`, if any, to one exercise's progress, and bring the start page up to date."""
     lessons, problems = work.lessons()
     with work.locked():
-        attempts, notes = records.load(work)
+        attempts, notes = progress.load(work)
         if change:
-            attempts[exercise_id] = change(attempts.get(exercise_id, records.Attempts()))
-            records.save(work, attempts)
+            attempts[exercise_id] = change(attempts.get(exercise_id, progress.Attempts()))
+            progress.save(work, attempts)
         syllabus = Syllabus(lessons, attempts, problems + notes)
         _write(work, start_page(syllabus).encode())
     return syllabus

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cuda_clinic.exercises import Exercise, LessonFolder
-from cuda_clinic.notebook.records import Attempts
+from cuda_clinic.notebook.work.progress import Attempts
 
 MARKS = {"passed": "✓", "started": "◐", "new": "○"}
 LEGEND = "✓ passed, ◐ started, ○ not started"

@@ -214,7 +214,7 @@ def _trim_arrows(box: Box, shown: set[Box]) -> None:
     box.arrows = [arrow for arrow in box.arrows if id(arrow) in kept]
 
 
-def _downhill(boxes: list[Box]) -> list[Box]:
+def _in_pointer_order(boxes: list[Box]) -> list[Box]:
     """Each box is followed by what it points to, so that arrows are short and run down the page."""
     placed: dict[Box, None] = {}
 
@@ -270,4 +270,4 @@ def scene_at(trace: Trace, index: int) -> Scene:
             _trim_arrows(box, shown)
         else:
             hidden[box.on_host] += box.repeats
-    return Scene(_downhill([box for box in in_order if box in shown]), actor, subject, origin, hidden)
+    return Scene(_in_pointer_order([box for box in in_order if box in shown]), actor, subject, origin, hidden)

@@ -1,9 +1,9 @@
 """The launch explorer's picture: how a one-dimensional grid of threads covers an array."""
 
 from cuda_clinic.display import safe
-from cuda_clinic.display.canvas import MARGIN, WIDTH, Canvas, text_width
-from cuda_clinic.display.cells import ceiling
-from cuda_clinic.display.picture import Picture
+from cuda_clinic.display.pictures.canvas import MARGIN, WIDTH, Canvas, text_width
+from cuda_clinic.display.pictures.grids import ceiling
+from cuda_clinic.display.pictures.picture import Picture
 
 MOST_THREADS = 1024  # in a block, on every current GPU
 LEFT = 112

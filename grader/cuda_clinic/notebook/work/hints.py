@@ -2,8 +2,8 @@
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Exercise
-from cuda_clinic.notebook.startpage import update_progress
-from cuda_clinic.notebook.workfolder import WorkFolder
+from cuda_clinic.notebook.work.folder import WorkFolder
+from cuda_clinic.notebook.work.startpage import update_progress
 
 
 def hints_taken(work: WorkFolder | None, exercise: Exercise) -> tuple[int, list[str]]:

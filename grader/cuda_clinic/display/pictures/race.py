@@ -3,8 +3,8 @@
 import textwrap
 
 from cuda_clinic.display import safe
-from cuda_clinic.display.canvas import MARGIN, WIDTH, Canvas, characters
-from cuda_clinic.display.picture import Picture
+from cuda_clinic.display.pictures.canvas import MARGIN, WIDTH, Canvas, characters
+from cuda_clinic.display.pictures.picture import Picture
 from cuda_clinic.findings import Access
 
 COLUMN = 300

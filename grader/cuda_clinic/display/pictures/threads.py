@@ -6,11 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from cuda_clinic.display import safe, wording
-from cuda_clinic.display.canvas import MARGIN, Canvas, text_width
-from cuda_clinic.display.cells import ceiling, draw_cells, pooled, stretches
-from cuda_clinic.display.memory_scene import block_name, launch_shape
-from cuda_clinic.display.picture import Picture
-from cuda_clinic.display.touches import State, block_of, is_output, is_sound, launch_at, shape_of, states, touched_by
+from cuda_clinic.display.pictures.canvas import MARGIN, Canvas, text_width
+from cuda_clinic.display.pictures.grids import ceiling, draw_cells, pooled, stretches
+from cuda_clinic.display.pictures.memory_scene import block_name, launch_shape
+from cuda_clinic.display.pictures.picture import Picture
+from cuda_clinic.display.pictures.touches import (
+    State,
+    block_of,
+    is_output,
+    is_well_formed,
+    launch_at,
+    shape_of,
+    states,
+    touched_by,
+)
 from cuda_clinic.trace import Touches, Trace
 
 LEFT, TOP = 84, 34
@@ -53,7 +62,7 @@ def _shrunk(codes: np.ndarray, down: int, across: int) -> np.ndarray:
     return order[pooled(order.argsort().astype(np.uint8)[codes], down, across)]
 
 
-def most_telling(codes: np.ndarray) -> int | None:
+def default_element(codes: np.ndarray) -> int | None:
     """The first overrun, or else the first element of the rarer of the other faults."""
     faults = [state for state in _by_rarity(codes) if state > State.DONE and (codes == state).any()]
     return int((codes == faults[-1]).argmax()) if faults else None
@@ -138,8 +147,8 @@ def _draw(codes: np.ndarray, grid: _Grid, touches: Touches, element: int | None)
     _draw_outline(canvas, grid, min(touches.length, codes.size))
     remarks = _caveats(touches)
     if _draw_numbers(canvas, grid, touches):
-        deed = "wrote it last" if is_output(touches) else "read it first"
-        remarks.append(f"The number in a cell is the thread that {deed}, counted through the whole grid.")
+        action = "wrote it last" if is_output(touches) else "read it first"
+        remarks.append(f"The number in a cell is the thread that {action}, counted through the whole grid.")
     if grid.across > 1:
         remarks.append(
             f"Each cell stands for {grid.down * grid.across:,} elements and shows the rarest state among them."
@@ -172,10 +181,10 @@ def thread_map(trace: Trace, step: int, touches: Touches, source: str = "", elem
     """One of `thread_maps(trace)`. It marks `element`, or else a faulty one, and names its threads."""
     launch = launch_at(trace, step)
     title = f"Thread map of `{block_name(block_of(trace, touches))}`"
-    if launch is None or not is_sound(touches):
+    if launch is None or not is_well_formed(touches):
         return Picture("threads", title, Canvas().svg(0), "", note="No accesses were recorded.")
     codes = states(touches)
-    element = most_telling(codes) if element is None else element
+    element = default_element(codes) if element is None else element
     grid = _arrange(codes, shape_of(trace, touches))
     return Picture(
         "threads",

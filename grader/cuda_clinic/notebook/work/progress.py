@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from cuda_clinic import codec
 from cuda_clinic.exercises import Verdict
-from cuda_clinic.notebook.workfolder import DamagedRecord, WorkFolder, read_record, write_record
+from cuda_clinic.notebook.work.folder import DamagedRecord, WorkFolder, read_record, write_record
 
 VERSION = 1
 FILE = "progress.json"

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from cuda_clinic.display import safe
-from cuda_clinic.display.canvas import MARGIN, WIDTH, Canvas, text_width
-from cuda_clinic.display.picture import Picture
+from cuda_clinic.display.pictures.canvas import MARGIN, WIDTH, Canvas, text_width
+from cuda_clinic.display.pictures.picture import Picture
 from cuda_clinic.findings import Layout, Member
 
 MOST_MEMBERS = 200

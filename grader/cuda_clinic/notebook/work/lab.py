@@ -10,7 +10,7 @@ from urllib.parse import quote
 from jupyterlab_server.workspaces_handler import WorkspacesManager
 
 from cuda_clinic.files import write_atomically
-from cuda_clinic.notebook.workfolder import START_PAGE, WorkFolder
+from cuda_clinic.notebook.work.folder import START_PAGE, WorkFolder
 from cuda_clinic.runner.paths import search_path
 
 # Defaults only: whatever the student sets in JupyterLab wins.

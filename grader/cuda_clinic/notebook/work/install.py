@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.files import write_atomically
-from cuda_clinic.notebook.workfolder import DamagedRecord, WorkFolder, read_record, write_record
+from cuda_clinic.notebook.work.folder import DamagedRecord, WorkFolder, read_record, write_record
 
 VERSION = 1
 

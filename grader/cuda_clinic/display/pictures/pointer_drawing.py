@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 
 from cuda_clinic.display import safe
-from cuda_clinic.display.canvas import MARGIN, Anchor, Canvas, Point, text_width
-from cuda_clinic.display.memory_scene import Arrow, Box, Scene
+from cuda_clinic.display.pictures.canvas import MARGIN, Anchor, Canvas, Point, text_width
+from cuda_clinic.display.pictures.memory_scene import Arrow, Box, Scene
 from cuda_clinic.trace import Step
 
 BOX_WIDTH = 264

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from cuda_clinic.display import safe
-from cuda_clinic.display.memory_scene import block_name
+from cuda_clinic.display.pictures.memory_scene import block_name
 from cuda_clinic.trace import Block, Dim3, Launch, Touches, Trace
 
 
@@ -20,7 +20,7 @@ class State(IntEnum):
     OVERRUN = 4
 
 
-def is_sound(touches: Touches) -> bool:
+def is_well_formed(touches: Touches) -> bool:
     """Whether the arrays are what they should be. They come from a worker, which may have sent anything."""
     arrays = (touches.writes, touches.reads, touches.first_writer, touches.last_writer, touches.first_reader)
     alike = all(array.ndim == 1 and array.dtype.kind in "iu" and array.size == touches.writes.size for array in arrays)
@@ -50,7 +50,7 @@ def has_gaps(touches: Touches) -> bool:
     return is_output(touches) and not touches.writes[: min(touches.length, touches.writes.size)].all()
 
 
-def is_contested(touches: Touches) -> bool:
+def has_several_writers(touches: Touches) -> bool:
     """Whether two threads stored to one element. One thread that stores twice is ordinary."""
     return bool(((touches.writes > 1) & (touches.first_writer != touches.last_writer)).any())
 
@@ -61,9 +61,9 @@ def thread_maps(trace: Trace) -> list[tuple[int, Touches]]:
         (index, touches)
         for index, step in enumerate(trace.steps)
         for touches in (step.launch.touches if step.launch else ())
-        if is_sound(touches)
+        if is_well_formed(touches)
     ]
-    tests = (is_overrun, has_gaps, is_contested, is_output)
+    tests = (is_overrun, has_gaps, has_several_writers, is_output)
     return sorted(found, key=lambda pair: [not test(pair[1]) for test in tests])
 
 
@@ -112,7 +112,7 @@ def _element_name(trace: Trace, touches: Touches, element: int) -> str:
 
 def touched_by(trace: Trace, step: int, touches: Touches, element: int) -> str:
     """A sentence that names the threads that wrote and read one element."""
-    if not is_sound(touches) or not 0 <= element < touches.writes.size:
+    if not is_well_formed(touches) or not 0 <= element < touches.writes.size:
         return f"Element {safe.number(element)} was not recorded."
     launch = launch_at(trace, step)
     first, last, reader = (

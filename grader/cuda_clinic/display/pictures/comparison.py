@@ -6,9 +6,9 @@ import io
 import numpy as np
 
 from cuda_clinic.display import safe, wording
-from cuda_clinic.display.canvas import MARGIN, WIDTH, Canvas, text_width
-from cuda_clinic.display.cells import ceiling, draw_cells, pooled, strip
-from cuda_clinic.display.picture import Picture
+from cuda_clinic.display.pictures.canvas import MARGIN, WIDTH, Canvas, text_width
+from cuda_clinic.display.pictures.grids import ceiling, draw_cells, pooled, strip
+from cuda_clinic.display.pictures.picture import Picture
 from cuda_clinic.exercises.verdict import Mismatch
 
 HEADINGS = ("index", "expected", "returned", "difference")
