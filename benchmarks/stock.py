@@ -11,9 +11,8 @@ from costs import run
 from cuda_clinic.authoring.settings import CONFIG_FILE
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.setup import create_course
-from cuda_clinic.exercises import Exercise, load_lesson
+from cuda_clinic.exercises import Exercise, draw_cases, load_lesson
 from cuda_clinic.exercises.declare import check_id
-from cuda_clinic.exercises.trial import draw_cases
 from cuda_clinic.magic import without_magic
 from generated_class import FOLDER, NAME, Student, make_class
 

@@ -23,8 +23,10 @@ def lesson(tmp_path_factory):
 
 @pytest.fixture
 def hear(runner, lesson):
-    def hear(source, on="emulator", exercise="triple", runner=runner, **options):
-        return judge(runner, lesson, lesson.exercise(exercise), source, on, seed=7, **options)
+    def hear(source, on="emulator", exercise="triple", runner=runner, declared=None, **options):
+        return judge(
+            runner, lesson, replace(lesson.exercise(exercise), **declared or {}), source, on, seed=7, **options
+        )
 
     return hear
 
@@ -218,3 +220,41 @@ def test_an_endless_kernel_never_reaches_the_gpu(hear, runner):
     mock = MockGpuRunner(runner, lost)
     verdict = hear(edited("if (i < n)", "while (*(volatile float*)x > 0) {} if (i < n)"), "gpu", runner=mock)
     assert (verdict.reasons[0], verdict.backend, mock.gpu_jobs) == ("timeout", "emulator", 0)
+
+
+def test_an_unchecked_answer_is_told_about_its_values(hear):
+    assert hear(edited(RETURN, f"n > 64 and {UNSUPPORTED}; {RETURN}")).message.startswith(
+        "The values were right on 2 of the 3 inputs, and the others could not be tried. The emulator cannot analyse"
+    )
+    assert hear(edited(RETURN, UNSUPPORTED)).message.startswith("The values could not be checked. The emulator")
+
+
+def test_an_exercise_can_ask_for_the_dtype(hear):
+    wider = edited(RETURN, f"{RETURN}.astype(float)")
+    assert hear(wider).status == hear(ANSWER, declared={"exact_dtype": True}).status == "passed"
+    verdict = hear(wider, declared={"exact_dtype": True})
+    assert (verdict.reasons, verdict.message) == (("dtype",), "`result` has dtype float64, where float32 was expected.")
+
+
+def test_an_exercise_can_ask_for_any_architecture(hear):
+    only_one = edited("x[i] * 3", "x[i] * (__CUDA_ARCH__ == 800 ? 2 : 3)")
+    assert hear(only_one).status == hear(ANSWER, declared={"any_architecture": True}).status == "passed"
+    verdict = hear(only_one, declared={"any_architecture": True})
+    assert (verdict.reasons, verdict.message[:37]) == (("values",), "On a GPU of compute capability 8.0: 5")
+
+
+def test_a_fixed_grid_meets_an_input_that_outgrows_it(hear, runner):
+    sizes = []
+
+    def large(rng, n):
+        sizes.append(n)
+        yield {"x": rng.uniform(1, 9, n).astype(np.float32)}
+
+    fixed = edited("(n + 31) // 32", "7", "cp.empty", "cp.zeros")
+    striding = fixed.replace("if (i < n)", "for (; i < n; i += 7 * 32)")
+    for source in (ANSWER, striding):
+        assert hear(source, declared={"large_inputs": large}).status == "passed"
+    assert sizes == [225]
+    verdict = hear(fixed, "gpu", runner=MockGpuRunner(runner, lambda run, reuse: run), declared={"large_inputs": large})
+    assert verdict.status == "failed"
+    assert verdict.message.startswith("With more elements than the grid's 224 threads: 1 of the 225 values")

@@ -1,6 +1,7 @@
 """What authors declare, the one reader of answers in notebooks, and the judge: text in, Verdict out."""
 
 from cuda_clinic.exercises.answers import Answers, find_answers, lesson_of
+from cuda_clinic.exercises.cases import Case, draw_cases
 from cuda_clinic.exercises.cells import Cell, read_notebook, read_text
 from cuda_clinic.exercises.compare import compare
 from cuda_clinic.exercises.declare import Demo, Exercise, Lesson, Prediction, Rule, Symptom
@@ -8,7 +9,6 @@ from cuda_clinic.exercises.judge import judge, judging_backend
 from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
 from cuda_clinic.exercises.recordings import Recording, load_recordings, recording_for, save_recordings
 from cuda_clinic.exercises.rules import shares_the_work
-from cuda_clinic.exercises.trial import Case, draw_cases
 from cuda_clinic.exercises.verdict import Mismatch, Status, Verdict
 from cuda_clinic.magic import Magic, parse_magic
 

@@ -1,4 +1,4 @@
-"""Compare an answer's outputs with the reference's. Values count; the width of their type does not."""
+"""Compare an answer's outputs with the reference's. The width of a type counts only with `exact_dtype`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -57,6 +57,8 @@ def compare(
             got = got.reshape(wanted.shape)
             mismatch = Mismatch(name, wanted, got, np.asarray(~same), exercise.images)
             return Difference("values", _describe(name, wanted, got, same), mismatch)
+        if exercise.exact_dtype and got.dtype != wanted.dtype:
+            return Difference("dtype", f"`{name}` has dtype {got.dtype}, where {wanted.dtype} was expected.")
     return None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -31,6 +31,10 @@ class Exercise:
     `harness(answer, *inputs)`, builds what the answer needs, calls it, and returns plain outputs. It rejects what
     the answer did by raising `AssertionError` with a message for the student. It must be a top-level function, and
     imports `cupy` in its body. Only it and the top-level names that it uses reach the worker.
+
+    No fixed size exposes every fixed grid. So when an answer's grid was the same for every input, the judge calls
+    `large_inputs(rng, n)`, with `n` one more than that grid's threads. It yields inputs with at least `n` elements
+    along each axis in turn, or none if the exercise allows no such size.
     """
 
     id: str
@@ -51,6 +55,17 @@ class Exercise:
     atol: float = 0.0
     images: bool = False  # show two- and three-dimensional values as images
     debug_pass: bool = False  # also look for findings in unoptimised (-G) code
+    exact_dtype: bool = False  # each output must have the reference's dtype
+    any_architecture: bool = False  # the answer must also pass on an emulated GPU of another generation
+    large_inputs: Callable[[np.random.Generator, int], Iterable[Mapping[str, Any]]] | None = None
+    # The exceptions to a lesson's `host_only_copies`.
+    host_prepares: tuple[str, ...] = ()  # the input arrays from which the host may compute, such as links or offsets
+    host_finishes: tuple[str, ...] = ()  # the outputs whose last small step may be on the host, such as a final sum
+
+    @property
+    def language(self) -> Literal["python", "cpp"]:
+        """What the answer is written in."""
+        return "python"
 
     @property
     def computed(self) -> tuple[str, ...]:
@@ -99,6 +114,7 @@ class Lesson:
     demos: tuple[Demo, ...] = ()
     predictions: tuple[Prediction, ...] = ()
     core: bool = False  # part of the short path through the course
+    host_only_copies: bool = False  # outside its kernels, an answer may only convert, pack and reshape its data
 
 
 def check_id(exercise: str) -> str:

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cuda_clinic.exercises.cases import Case
 from cuda_clinic.exercises.compare import leaves, matches
 from cuda_clinic.exercises.declare import Exercise
-from cuda_clinic.exercises.trial import Case
 from cuda_clinic.findings import Call
 from cuda_clinic.runner.job import digest
 

@@ -33,7 +33,7 @@ class Mismatch:
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """`unchecked` means that nothing was proved either way: it has no points, and a person must look.
+    """`unchecked` means that nothing was proved either way: it has no points, and `message` says why.
 
     `reasons` holds every ground for failing, the one that `message` explains first. Each is a finding's kind,
     "rule:ID", or one of REASONS.

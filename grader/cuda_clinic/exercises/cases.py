@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,15 +27,28 @@ class Case:
 
 def draw_cases(lesson: LessonFolder, exercise: Exercise, seed: int, draw: int = 0) -> list[Case]:
     """The same seed and draw always give the same cases. Raises ClinicError for a mistake in the lesson."""
-    rng = np.random.default_rng([abs(seed), zlib.crc32(exercise.id.encode()), draw])
-    try:
-        cases = [_case(exercise, copy.deepcopy(dict(inputs))) for inputs in exercise.inputs(rng)]
-    except Exception as error:
-        mistake = describe_mistake(error, lesson.path / "exercises.py")
-        raise ClinicError(f"The inputs or the reference of `{exercise.id}` failed in exercises.py{mistake}") from error
+    cases = _cases(lesson, exercise, lambda: exercise.inputs(_generator(exercise, seed, draw)))
     if not cases:
         raise ClinicError(f"The exercise `{exercise.id}` yields no inputs, so nothing could be proved.")
     return cases
+
+
+def draw_large_cases(lesson: LessonFolder, exercise: Exercise, seed: int, size: int) -> list[Case]:
+    """The cases of the exercise's `large_inputs`, which may be none."""
+    inputs = exercise.large_inputs
+    return _cases(lesson, exercise, lambda: inputs(_generator(exercise, seed, 0), size)) if inputs else []
+
+
+def _generator(exercise: Exercise, seed: int, draw: int) -> np.random.Generator:
+    return np.random.default_rng([abs(seed), zlib.crc32(exercise.id.encode()), draw])
+
+
+def _cases(lesson: LessonFolder, exercise: Exercise, draw: Callable[[], Iterable[Mapping[str, Any]]]) -> list[Case]:
+    try:
+        return [_case(exercise, copy.deepcopy(dict(inputs))) for inputs in draw()]
+    except Exception as error:
+        mistake = describe_mistake(error, lesson.path / "exercises.py")
+        raise ClinicError(f"The inputs or the reference of `{exercise.id}` failed in exercises.py{mistake}") from error
 
 
 def _case(exercise: Exercise, inputs: dict[str, Any]) -> Case:
