@@ -2,7 +2,7 @@
 
 from cuda_clinic.runner.hardware import Gpu, choose_backend, gpus
 from cuda_clinic.runner.job import Argument, Invocation, Job, Limits
-from cuda_clinic.runner.runner import Runner
+from cuda_clinic.runner.runner import Runner, Stopped
 from cuda_clinic.runner.sandbox import Sandbox
 
-__all__ = ["Argument", "Gpu", "Invocation", "Job", "Limits", "Runner", "Sandbox", "choose_backend", "gpus"]
+__all__ = ["Argument", "Gpu", "Invocation", "Job", "Limits", "Runner", "Sandbox", "Stopped", "choose_backend", "gpus"]

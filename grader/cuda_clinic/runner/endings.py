@@ -1,10 +1,13 @@
 """The error and the finding for each way in which a program's process can end early."""
 
 import signal
+from dataclasses import replace
 from typing import Literal
 
 from cuda_clinic.findings import Call, Finding, Kind
 from cuda_clinic.runner.job import Limits
+
+STOPPED = "Stopped at your request"
 
 
 def _ending(kind: Kind, line: int | None, error: str, message: str) -> Call:
@@ -36,3 +39,13 @@ def past_limit(limit: Literal["time", "memory", "processes", "output"], limits: 
         "output": "printed without end",
     }[limit]
     return _ending("crash", line, f"Stopped at the limit on {limit}", f"the program {excess}, and was stopped")
+
+
+def stopped(timed_out: Call) -> Call:
+    """The ending of a program that the user stopped, made from the report that its time limit would have given.
+
+    That report's last finding says where the program was, which may be inside a kernel.
+    """
+    *earlier, place = timed_out.findings
+    findings = tuple(finding for finding in earlier if finding.kind not in ("leak", "timeout"))
+    return replace(timed_out, error=STOPPED, error_line=place.line or timed_out.error_line, findings=findings)

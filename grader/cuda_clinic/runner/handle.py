@@ -14,9 +14,11 @@ from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Call
 from cuda_clinic.runner import endings
 from cuda_clinic.runner.forkserver import ForkServer
-from cuda_clinic.runner.job import PAUSE, START, Ending, Job, Report
+from cuda_clinic.runner.job import PAUSE, START, STOP, Ending, Job, Progress, Report
 
 _START_SECONDS = 180
+_STOP_SECONDS = 3  # how long a stopped program gets to report its line
+_WATCH_SECONDS = 0.25
 _MAX_REPORT_BYTES = 256 << 20
 _OUTPUT_FACTOR = 64  # a program that prints this many times the output limit is stopped
 
@@ -55,9 +57,13 @@ class WorkerHandle:
         self._reports: list[Report] = []
         self._pending, self._ending, self._stack = bytearray(), bytearray(), ""
         self._received = 0
+        self.progress = Progress()
 
-    def run(self, job: Job) -> list[Call]:
-        """The result of the program's body, then of each call that it got to. Raises only for the machine's faults."""
+    def run(self, job: Job, watch: Callable[[], None] | None = None) -> list[Call]:
+        """The result of the program's body, then of each call that it got to. Raises only for the machine's faults.
+
+        `watch` is called a few times a second while the job runs.
+        """
         if not self._ready:
             if not self._read_reports(_START_SECONDS):
                 cause = self.stderr.text().strip().rpartition("\n")[2] or self._server.error_output()
@@ -67,7 +73,7 @@ class WorkerHandle:
         with contextlib.suppress(OSError):  # if it is gone, reading finds that out
             self._control.sendall(START)
             self._channel.sendall(codec.dumps(job).encode() + b"\n")
-        finished = self._read_reports(self._limits.wall_seconds)
+        finished = self._read_reports(self._limits.wall_seconds, watch)
         calls = [report.call for report in self._reports]
         if not finished:
             return [*calls, self._explain_early_end(job)]
@@ -75,14 +81,25 @@ class WorkerHandle:
             self._control.sendall(PAUSE)
         return calls
 
+    def stop(self, job: Job) -> Call:
+        """End the job after `run` was interrupted, and return where it was."""
+        if self._ready:
+            with contextlib.suppress(OSError, MachineError):
+                self._control.sendall(STOP)
+                self._read_reports(_STOP_SECONDS)
+        unreported = endings.past_limit("time", self._limits, self._line_in_stack(job))
+        reported = (report.call for report in self._reports if report.call.error == unreported.error)
+        return endings.stopped(next((call for call in reported if call.findings), unreported))
+
     @property
     def _sent_too_much(self) -> bool:
         printed = self.stdout.total + self.stderr.total
         return printed > _OUTPUT_FACTOR * self._limits.output or self._received > _MAX_REPORT_BYTES
 
-    def _read_reports(self, seconds: float) -> bool:
+    def _read_reports(self, seconds: float, watch: Callable[[], None] | None = None) -> bool:
         """Read until the worker's last report (True), or until it can send no more (False)."""
-        deadline = time.monotonic() + seconds
+        watched = time.monotonic()
+        deadline = watched + seconds
         readers: dict[int, Callable[[bytes], None]] = {
             self._channel.fileno(): self._receive,
             self._control.fileno(): self._ending.extend,
@@ -95,7 +112,7 @@ class WorkerHandle:
             while not self._sent_too_much:
                 finished = bool(self._reports) and self._reports[-1].last
                 over = finished or self._control.fileno() not in selector.get_map()
-                events = selector.select(0 if over else 1)
+                events = selector.select(0 if over else _WATCH_SECONDS)
                 if over and not events:
                     return finished
                 if time.monotonic() > deadline:
@@ -105,6 +122,9 @@ class WorkerHandle:
                         readers[key.fd](chunk)
                     else:
                         selector.unregister(key.fd)
+                if watch and not over and time.monotonic() - watched >= _WATCH_SECONDS:
+                    watch()
+                    watched = time.monotonic()
         return False
 
     def _receive(self, chunk: bytes) -> None:
@@ -122,11 +142,17 @@ class WorkerHandle:
             if report.machine_error:
                 cause = report.machine_error
                 raise MachineError(f"A worker could not run the program: {cause}. Run `clinic doctor`.")
-            self._reports.append(report)
+            if report.progress:
+                self.progress = report.progress
+            else:
+                self._reports.append(report)
+
+    def _line_in_stack(self, job: Job) -> int | None:
+        place = re.search(rf'File "{re.escape(job.filename)}", line (\d{{1,9}})', self._stack)
+        return int(place[1]) if place else None
 
     def _explain_early_end(self, job: Job) -> Call:
-        place = re.search(rf'File "{re.escape(job.filename)}", line (\d{{1,9}})', self._stack)
-        line = int(place[1]) if place else None
+        line = self._line_in_stack(job)
         if self._sent_too_much:
             return endings.past_limit("output", self._limits, line)
         if not self._ending:

@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from cuda_clinic.errors import ClinicError
-from cuda_clinic.findings import Call
+from cuda_clinic.findings import Call, Finding
 from cuda_clinic.magic import without_magic
 
-START, PAUSE = b"s", b"p"  # sent to a supervisor, to start and stop the job's clock
+START, PAUSE, STOP = b"s", b"p", b"x"  # to a supervisor: start the job's clock, pause it, or end the job now
 NO_FUNCTION = "The answer does not define the function"
 
 
@@ -89,12 +89,21 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """What a worker says about a job that is still running. Each replaces the one before."""
+
+    activity: str = ""  # such as "`multiply`: block 1,200 of 4,096"
+    findings: tuple[Finding, ...] = ()  # those that are already certain
+
+
+@dataclass(frozen=True)
 class Report:
-    """From the worker: one for the program's body, then one for each call."""
+    """From the worker: one for the program's body, then one for each call, and any number that hold `progress`."""
 
     call: Call = field(default_factory=Call)
     last: bool = False
     machine_error: str | None = None  # why the worker could not get ready; never the program's fault
+    progress: Progress | None = None
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuda_clinic.errors import MachineError
-from cuda_clinic.findings import Backend, Finding, Run, distinct
+from cuda_clinic.findings import Backend, Call, Finding, Run, distinct
 from cuda_clinic.runner.forkserver import ForkServer
 from cuda_clinic.runner.handle import WorkerHandle
 from cuda_clinic.runner.hardware import Gpu, choose_backend, gpus
-from cuda_clinic.runner.job import Job, Limits
+from cuda_clinic.runner.job import Job, Limits, Progress
 from cuda_clinic.runner.sandbox import Sandbox
 
 IDLE_SECONDS = 55.0  # then a waiting GPU worker ends, which frees its context's memory
+
+Watcher = Callable[[Run, str], None]  # gets the run so far, and what the program is doing
+
+
+class Stopped(KeyboardInterrupt):
+    """The user interrupted a program. `run` holds what it had printed, and the line that it had reached."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
 
 
 def _close_all(servers: dict[Backend, ForkServer], waiting: list[WorkerHandle]) -> None:
@@ -84,17 +94,21 @@ class Runner:
         on_result: Callable[[Run], None] | None = None,
         filename: str = "<cell>",
         arguments: Sequence[str] = (),
+        on_progress: Watcher | None = None,
     ) -> Run:
-        """Run a program as `__main__` and diagnose it. `on_result` gets a GPU's result ahead of the diagnosis."""
+        """Run a program as `__main__` and diagnose it. `on_result` gets a GPU's result ahead of the diagnosis.
+
+        `on_progress` is called, on this thread, each time that the running program has something new to show.
+        """
         job = Job(source, filename, self._folder, arguments=tuple(arguments))
         if on != "gpu":
-            return self._diagnose(job, on, debug, [])
+            return self._diagnose(job, on, debug, [], on_progress)
         job = replace(job, architecture=self.gpu.architecture)
         workers: list[WorkerHandle] = []
         with ThreadPoolExecutor(1) as background:
             try:
                 diagnosis = background.submit(self._diagnose, job, "emulator", debug, workers)
-                result = self.execute(job, "gpu")
+                result = self.execute(job, "gpu", on_progress=on_progress)
                 if on_result:
                     on_result(result)
                 return _combine(result, diagnosis.result())
@@ -104,34 +118,62 @@ class Runner:
                         worker.cancel()
                     time.sleep(0.01)
 
-    def _diagnose(self, job: Job, on: Backend, debug: bool, workers: list[WorkerHandle]) -> Run:
-        run = self.execute(job, on, started=workers.append)
+    def _diagnose(
+        self, job: Job, on: Backend, debug: bool, workers: list[WorkerHandle], on_progress: Watcher | None = None
+    ) -> Run:
+        run = self.execute(job, on, started=workers.append, on_progress=on_progress)
         if not debug:
             return run
         unoptimised = self.execute(replace(job, debug=True), on, started=workers.append)
         return replace(run, findings=distinct([*run.findings, *unoptimised.findings]))
 
     def execute(
-        self, job: Job, on: Backend, reuse: bool = False, started: Callable[[WorkerHandle], None] | None = None
+        self,
+        job: Job,
+        on: Backend,
+        reuse: bool = False,
+        started: Callable[[WorkerHandle], None] | None = None,
+        on_progress: Watcher | None = None,
     ) -> Run:
         """Run a job on one back end. With `reuse`, a GPU worker that met no error stays for the next job."""
         with self._worker(on, started) as worker:
-            body, *calls = worker.run(job)
-            run = Run(
-                backend=on,
-                source=job.source,
-                device=self.gpu.name if on == "gpu" else "",
-                stdout=worker.stdout.text(),
-                stderr=worker.stderr.text(),
-                error=body.error,
-                error_line=body.error_line,
-                findings=distinct(body.findings),
-                trace=body.trace,
-                calls=tuple(calls),
-            )
-            if on == "gpu" and reuse and not any(call.error for call in (body, *calls)):
+            watch = self._watcher(job, on, worker, on_progress) if on_progress else None
+            try:
+                calls = worker.run(job, watch)
+            except KeyboardInterrupt:
+                raise Stopped(self._result(job, on, worker, worker.stop(job))) from None
+            run = self._result(job, on, worker, *calls)
+            if on == "gpu" and reuse and not any(call.error for call in calls):
                 self._keep(worker)
         return run
+
+    def _result(self, job: Job, on: Backend, worker: WorkerHandle, body: Call, *calls: Call) -> Run:
+        return Run(
+            backend=on,
+            source=job.source,
+            device=self.gpu.name if on == "gpu" else "",
+            stdout=worker.stdout.text(),
+            stderr=worker.stderr.text(),
+            error=body.error,
+            error_line=body.error_line,
+            findings=distinct(body.findings),
+            trace=body.trace,
+            calls=calls,
+        )
+
+    def _watcher(self, job: Job, on: Backend, worker: WorkerHandle, on_progress: Watcher) -> Callable[[], None]:
+        """A function that calls `on_progress` if the worker has printed or reported anything since the last call."""
+        shown = (0, 0, Progress())
+
+        def watch() -> None:
+            nonlocal shown
+            present = (worker.stdout.total, worker.stderr.total, worker.progress)
+            if present != shown:
+                shown = present
+                so_far = self._result(job, on, worker, Call(findings=worker.progress.findings))
+                on_progress(so_far, worker.progress.activity)
+
+        return watch
 
     @contextlib.contextmanager
     def _worker(self, on: Backend, started: Callable[[WorkerHandle], None] | None) -> Iterator[WorkerHandle]:

@@ -17,7 +17,7 @@ import psutil
 from cuda_clinic import codec
 from cuda_clinic.runner.inside import worker
 from cuda_clinic.runner.inside.exit_hooks import TIME_IS_UP
-from cuda_clinic.runner.job import START, Ending, Limits
+from cuda_clinic.runner.job import START, STOP, Ending, Limits
 
 _TICK = 0.05
 _GRACE = 2.0  # seconds that a worker gets to say where it was, once its time is up
@@ -76,6 +76,9 @@ def _watch(pid: int, limits: Limits, control: int) -> Ending:
             word = os.read(control, 1)
             if not word:
                 return Ending(-signal.SIGKILL)
+            if word == STOP:
+                os.kill(pid, TIME_IS_UP)  # the worker then reports its line, and exits
+                continue
             meter = Meter(pid, limits) if word == START else None
         ended, status = os.waitpid(pid, os.WNOHANG)
         if ended:
