@@ -3,8 +3,8 @@ from dataclasses import replace as changed
 
 import pytest
 
-from cuda_clinic.authoring.demos import backends_for, departures, recording_faults
-from cuda_clinic.authoring.source import Program, Source
+from cuda_clinic.authoring.demos import backends_for, recording_faults, symptom_faults
+from cuda_clinic.authoring.source import ProgramCell, Source
 from cuda_clinic.authoring.verify import Options, verify
 from cuda_clinic.exercises import Demo, Recording, Symptom, load_lesson, load_recordings, save_recordings
 from cuda_clinic.findings import Finding, Run
@@ -50,7 +50,7 @@ def test_each_false_claim_is_named_and_the_true_ones_are_not(catalog, lesson):
     ],
 )
 def test_a_pinned_demo_never_goes_to_the_gpu(named, without_gpu, with_gpu):
-    program = Program("demo", None, named, False)
+    program = ProgramCell("demo", None, named, False)
     assert (backends_for(program, "emulator"), backends_for(program, "gpu")) == (without_gpu, with_gpu)
 
 
@@ -73,7 +73,7 @@ DEMO = Demo("demo", emulator=Symptom("sum", finds=("race",)), gpu=Symptom(error=
     ],
 )
 def test_each_back_end_is_held_to_its_own_symptom(run, expected):
-    assert list(departures(DEMO, run)) == expected
+    assert list(symptom_faults(DEMO, run)) == expected
 
 
 def test_a_recording_must_be_of_this_cell_and_show_the_symptom(lesson):

@@ -122,7 +122,7 @@ def edited(text: str, edits: Any, base: str) -> str:
 
 
 def stray_files(source: Source) -> Iterator[str]:
-    """A misnamed file would be skipped in silence, and its answers never tried."""
+    """Name each file in wrong/ or right/ that belongs to no exercise, since nothing would try its answers."""
     expected = {f"{exercise.id}.toml" for exercise in source.lesson.exercises}
     for folder in UNRELEASED:
         for path in sorted((source.lesson.path / folder).glob("[!.]*")):

@@ -13,16 +13,16 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import SaveCells
 
 from cuda_clinic.authoring.catalog import Catalog
-from cuda_clinic.authoring.leaks import leaks_in
 from cuda_clinic.authoring.mistakes import mistakes_in
 from cuda_clinic.authoring.preprocessor import UNRELEASED
+from cuda_clinic.authoring.secrecy import released_solutions
 from cuda_clinic.authoring.settings import open_gradebook
 from cuda_clinic.authoring.source import Source
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.lessons import lesson_folders
 
 # What running a released notebook leaves beside it.
-LITTER = [".ipynb_checkpoints", "__pycache__", ".clinic"]
+RUN_FILES = [".ipynb_checkpoints", "__pycache__", ".clinic"]
 
 # nbgrader logs what it then raises, and the exception is what we report.
 QUIET = logging.Logger("cuda_clinic.build", logging.CRITICAL)
@@ -51,7 +51,7 @@ def draft(catalog: Catalog, folder: Path) -> Draft:
         files = {f"{folder.name}.ipynb": _released_notebook(catalog, folder), **_other_files(catalog, folder)}
     except ClinicError as error:
         return Draft(mistakes=[str(error)])
-    leaks = list(leaks_in(source, files))
+    leaks = list(released_solutions(source, files))
     return Draft(mistakes=leaks) if leaks else Draft(source, files)
 
 
@@ -61,7 +61,7 @@ def build(catalog: Catalog, folder: Path, check: bool = False) -> Built:
     if fresh.mistakes:
         return Built(mistakes=fresh.mistakes)
     release = catalog.releases / folder.name
-    present = _read_files(release, LITTER)
+    present = _read_files(release, RUN_FILES)
     changed = sorted(name for name in {*present, *fresh.files} if present.get(name) != fresh.files.get(name))
     if not check:
         try:
@@ -92,11 +92,11 @@ def _released_notebook(catalog: Catalog, folder: Path, save: bool = False) -> by
 
 
 def _other_files(catalog: Catalog, folder: Path) -> dict[str, bytes]:
-    return _read_files(folder, [*CourseDirectory(config=catalog.config).ignore, *UNRELEASED, *LITTER, "*.ipynb"])
+    return _read_files(folder, [*CourseDirectory(config=catalog.config).ignore, *UNRELEASED, *RUN_FILES, "*.ipynb"])
 
 
 def _read_files(folder: Path, ignore: list[str]) -> dict[str, bytes]:
-    """Not nbgrader's `find_all_files`, which ignores nothing when a folder on the way has brackets in its name."""
+    """Read the files under a folder. nbgrader's `find_all_files` fails to ignore any when the path has brackets."""
     files = {}
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         relative = path.relative_to(folder)

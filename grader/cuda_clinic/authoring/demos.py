@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from cuda_clinic.authoring.source import Program, Source
+from cuda_clinic.authoring.source import ProgramCell, Source
 from cuda_clinic.exercises import Demo, Symptom, load_recordings
 from cuda_clinic.findings import Backend, Finding, Run
 
 RECORD_AGAIN = "Run `clinic verify --on gpu --record`, or delete its entry from recordings.json"
 
 
-def backends_for(program: Program, on: Backend) -> list[Backend]:
+def backends_for(program: ProgramCell, on: Backend) -> list[Backend]:
     """Where to try a demonstration. One that is pinned away from the GPU never goes there."""
     named = set(program.backends) or {"auto"}
     chosen: list[Backend] = ["legacy"] if "legacy" in named else []
@@ -21,14 +21,14 @@ def backends_for(program: Program, on: Backend) -> list[Backend]:
     return chosen
 
 
-def departures(demo: Demo, run: Run) -> Iterator[str]:
+def symptom_faults(demo: Demo, run: Run) -> Iterator[str]:
     """How a run differs from what the demonstration declares for its back end."""
     symptom = {"emulator": demo.emulator, "gpu": demo.gpu or demo.emulator, "legacy": demo.legacy}[run.backend]
     if symptom is None:
         yield "its cell runs on legacy, but its Demo has no `legacy=Symptom(...)`"
         return
     try:
-        yield from _output_departures(symptom, run)
+        yield from _output_faults(symptom, run)
     except re.error as error:
         yield f"its symptom {error.pattern!r} is not a regular expression: {error}"
     found = {finding.kind for finding in run.findings}
@@ -36,7 +36,7 @@ def departures(demo: Demo, run: Run) -> Iterator[str]:
         yield f"it should find {', '.join(symptom.finds) or 'nothing'}, but finds {listed(run.findings) or 'nothing'}"
 
 
-def _output_departures(symptom: Symptom, run: Run) -> Iterator[str]:
+def _output_faults(symptom: Symptom, run: Run) -> Iterator[str]:
     if not re.search(symptom.prints, run.stdout):
         yield f"it should print {symptom.prints!r}, but prints {run.stdout[:600]!r}"
     ending = f"ends with {run.error!r}" if run.error else "ends normally"
@@ -51,7 +51,9 @@ def recording_faults(source: Source) -> Iterator[str]:
     cells = {program.id: program.cell.source for program in source.demos}
     for name, recording in load_recordings(source.lesson).items():
         run = recording.replay(cells.get(name, ""))
-        faults = departures(source.lesson.demo(name), run) if run else ["the cell has changed since it was recorded"]
+        faults = (
+            symptom_faults(source.lesson.demo(name), run) if run else ["the cell has changed since it was recorded"]
+        )
         yield from (f"demo `{name}`: {fault}. {RECORD_AGAIN}" for fault in faults)
 
 

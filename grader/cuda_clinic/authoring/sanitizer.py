@@ -32,7 +32,7 @@ def find_sanitizer() -> str:
 
 
 def sanitizer_faults(tool: str, lesson: LessonFolder, exercise: str, solution: str, seed: int) -> Iterator[str]:
-    """Clean takes proof: the sanitizer's summary of no errors, and the program's word that it reached its end."""
+    """Yield the sanitizer's output, unless it reports no errors and the program ran to its end."""
     # A failed CUDA call raises in CuPy, so one that gets past it was expected, as when a library probes the driver.
     watcher = [find_sanitizer(), "--tool", tool, "--report-api-errors", "no", "--error-exitcode", "1"]
     program = [sys.executable, "-m", replay.__name__, str(lesson.path.resolve()), exercise, str(seed)]

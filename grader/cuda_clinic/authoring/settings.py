@@ -37,7 +37,7 @@ def read_settings(root: Path) -> Config:
 
 @contextmanager
 def open_gradebook(url: str, course_id: str) -> Iterator[Gradebook]:
-    """nbgrader alone would put an empty gradebook in the place of a lost one."""
+    """Open the gradebook. A missing one is an error, where nbgrader would create an empty one."""
     if url.startswith("sqlite:///") and not os.path.exists(file := url.removeprefix("sqlite:///")):
         raise ClinicError(f"The gradebook {file} is missing. Restore it from a backup.")
     try:

@@ -13,7 +13,7 @@ from cuda_clinic.exercises import LessonFolder, load_lesson, parse_magic
 
 
 @dataclass(frozen=True)
-class Program:
+class ProgramCell:
     """A `%%exercise ID` or `%%cuda ID` cell."""
 
     id: str
@@ -26,8 +26,8 @@ class Program:
 class Source:
     lesson: LessonFolder
     cells: list[NotebookNode]
-    answers: list[Program]
-    demos: list[Program]
+    answers: list[ProgramCell]
+    demos: list[ProgramCell]
 
     @classmethod
     def read(cls, folder: Path) -> "Source":
@@ -46,7 +46,7 @@ class Source:
         magic = parse_magic(cell.source) if cell.cell_type == "code" else None
         if magic and magic.id:
             programs = self.answers if magic.name == "exercise" else self.demos
-            programs.append(Program(magic.id, cell, tuple(magic.backends), magic.debug))
+            programs.append(ProgramCell(magic.id, cell, tuple(magic.backends), magic.debug))
 
     def answer(self, exercise: str) -> str:
         """The text of an exercise's cell, markers and all."""

@@ -9,16 +9,16 @@ from pathlib import Path
 from cuda_clinic.authoring.answers import Answer, KnownAnswers, stray_files
 from cuda_clinic.authoring.build import draft
 from cuda_clinic.authoring.catalog import Catalog
-from cuda_clinic.authoring.demos import backends_for, departures, listed, recording_faults
+from cuda_clinic.authoring.demos import backends_for, listed, recording_faults, symptom_faults
 from cuda_clinic.authoring.references import reference_faults
 from cuda_clinic.authoring.sanitizer import TOOLS, sanitizer_faults
-from cuda_clinic.authoring.source import Program, Source
+from cuda_clinic.authoring.source import ProgramCell, Source
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.exercises import Exercise, Recording, judge, load_recordings, save_recordings
 from cuda_clinic.findings import Backend
 from cuda_clinic.runner import Runner
 
-# What is claimed, and a function that yields whatever speaks against it.
+# The subject of a check, and a function that runs it and yields a message for each mistake.
 Claim = tuple[str, Callable[[], Iterable[str]]]
 
 
@@ -46,8 +46,8 @@ def verify(
     if release.source is None:
         return outcomes
     with Runner(folder=folder) as runner:
-        trial = _Trial(release.source, runner, options)
-        claims = list(trial.claims())
+        lesson_claims = _LessonClaims(release.source, runner, options)
+        claims = list(lesson_claims.claims())
         pool = ThreadPoolExecutor(options.jobs)
         try:
             for done, outcome in enumerate(pool.map(_try, claims), 1):
@@ -57,21 +57,21 @@ def verify(
         finally:
             pool.shutdown(wait=False, cancel_futures=True)  # after an interrupt, closing the runner ends the rest
     if options.record:
-        trial.save_recordings()
+        lesson_claims.save_recordings()
     return outcomes
 
 
 def _try(claim: Claim) -> Outcome:
-    subject, objections = claim
+    subject, faults_of = claim
     try:
-        return Outcome(subject, tuple(objections()))
+        return Outcome(subject, tuple(faults_of()))
     except MachineError:
         raise
     except ClinicError as error:
         return Outcome(subject, (str(error),))
 
 
-class _Trial:
+class _LessonClaims:
     def __init__(self, source: Source, runner: Runner, options: Options) -> None:
         self.source, self.lesson, self.runner, self.options = source, source.lesson, runner, options
         self.recorded: dict[str, Recording] = {}
@@ -84,8 +84,8 @@ class _Trial:
         if self.lesson.recordings.exists() and not self.options.record:
             yield "recordings", partial(recording_faults, self.source)
         for exercise in self.lesson.exercises:
-            for subject, objections in self._claims_of(exercise):
-                yield f"`{exercise.id}`, {subject}", objections
+            for subject, faults_of in self._claims_of(exercise):
+                yield f"`{exercise.id}`, {subject}", faults_of
 
     def _claims_of(self, exercise: Exercise) -> Iterator[Claim]:
         known, seed = KnownAnswers(self.source, exercise), self.options.seed
@@ -101,9 +101,9 @@ class _Trial:
         for tool in TOOLS if self.options.sanitize else ():
             yield f"solution under {tool}", partial(sanitizer_faults, tool, self.lesson, exercise.id, solution, seed)
 
-    def _shows_symptom(self, program: Program, backend: Backend) -> list[str]:
+    def _shows_symptom(self, program: ProgramCell, backend: Backend) -> list[str]:
         run = self.runner.run(program.cell.source, backend, debug=program.debug)
-        found = list(departures(self.lesson.demo(program.id), run))
+        found = list(symptom_faults(self.lesson.demo(program.id), run))
         if backend == "gpu" and not found:
             self.recorded[program.id] = Recording.of(run)
         return found
