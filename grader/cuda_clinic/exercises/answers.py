@@ -1,7 +1,8 @@
 """The one reader of answers in notebooks.
 
 A cell claims an exercise by its `%%exercise ID` line; failing that, by its nbgrader id; failing that, by defining a
-function that only this exercise asks for. Of several different claims the first difference here decides:
+function that only this exercise asks for. A CUDA C++ file claims each C++ exercise that a `// %%exercise ID` line
+names, and each whose function it defines. Of several different claims the first difference here decides:
 
 1. it defines the exercise's function,
 2. it differs from the released starter by more than comments,
@@ -18,7 +19,8 @@ from pathlib import Path
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.cells import Cell, read_notebook
-from cuda_clinic.exercises.declare import Exercise
+from cuda_clinic.exercises.cpp_source import defined_functions, tokens
+from cuda_clinic.exercises.declare import Exercise, Language
 from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
 from cuda_clinic.magic import MAGIC_LINE, named_id
 
@@ -32,6 +34,7 @@ _NOTEBOOK_LINE = re.compile(
 _HEAD = re.compile(r"(?:[ \t]*(?:[#%!].*|get_ipython\(\).*)?\n)*")
 _IPYTHON_LINE = re.compile(r"^[ \t]*(?!%%(?:cuda|exercise)\b)(?:[%!]|get_ipython\(\)).*", re.MULTILINE)
 _STRING_OR_COMMENT = re.compile(r"""(?P<kernel>(\"{3}|'{3})(?s:.*?)(?:\2|\Z))|(["']).*?(?:\3|$)|#.*""", re.MULTILINE)
+_COMMENTED_MAGIC = re.compile(r"^[ \t]*//(?=[ \t]*%%exercise\b)", re.MULTILINE)
 _GROUNDS = (
     "it defines the function",
     "it was changed from the starter",
@@ -53,13 +56,22 @@ class _Claim:
     strength: int
     cell: int  # counted from 1
 
+    @property
+    def essence(self) -> tuple[str, ...]:
+        return essence(self.source, self.exercise.language)
 
-def _defines(source: str, function: str) -> bool:
+
+def _defines(source: str, exercise: Exercise) -> bool:
+    function = exercise.function
+    if exercise.language == "cpp":
+        return function in source and function in defined_functions(MAGIC_LINE.sub("", source))
     return bool(re.search(rf"^(def\s+{function}\s*\(|{function}\s*=)", source, re.MULTILINE))
 
 
-def essence(source: str) -> tuple[str, ...]:
-    """The lines that are left without the magic, Python's and a kernel's comments, and trailing space."""
+def essence(source: str, language: Language = "python") -> tuple[str, ...]:
+    """An answer without its magic, its comments and the spacing that means nothing. For comparing answers."""
+    if language == "cpp":
+        return tokens(MAGIC_LINE.sub("", source))
 
     def uncommented(found: re.Match[str]) -> str:
         if found["kernel"]:
@@ -88,15 +100,27 @@ def _parts(source: str) -> Iterator[tuple[re.Match[str] | None, str]]:
         yield magic, _without_notebook_lines(above + line + source[magic.end() : end])
 
 
+def _claims_of_cpp_file(text: str, exercises: Sequence[Exercise], number: int) -> Iterator[_Claim]:
+    source = MAGIC_LINE.sub(r"// \g<0>", text)  # pasted from a cell
+    named = {named_id(line).lower() for line in MAGIC_LINE.finditer(_COMMENTED_MAGIC.sub("", source))}
+    for exercise in exercises:
+        is_named = exercise.id.lower() in named
+        if exercise.language == "cpp" and (is_named or _defines(source, exercise)):
+            yield _Claim(exercise, source, _BY_MAGIC if is_named else _BY_FUNCTION, number)
+
+
 def _claims(cells: Sequence[Cell], exercises: Sequence[Exercise]) -> Iterator[_Claim]:
     by_id = {exercise.id.lower(): exercise for exercise in exercises}
     for number, cell in enumerate(cells, 1):
+        if cell.kind == "cpp":
+            yield from _claims_of_cpp_file(cell.source, exercises, number)
+            continue
         labelled = by_id.get((cell.grade_id or "").lower())
         if cell.kind != "code" and not labelled and not MAGIC_LINE.match(cell.source.lstrip()):
             continue
         for magic, source in _parts(cell.source):
             scratch = magic is not None and magic[1] == "cuda"
-            defined = [exercise for exercise in exercises if _defines(source, exercise.function)]
+            defined = [exercise for exercise in exercises if _defines(source, exercise)]
             named = by_id.get(named_id(magic).lower()) if magic and not scratch else None
             if named:
                 yield _Claim(named, source, _BY_MAGIC if cell.kind == "code" else _BY_METADATA, number)
@@ -113,7 +137,7 @@ def _starters(lesson: LessonFolder, release: Path | None) -> dict[str, tuple[str
     roots = (lesson.path.parent.parent / "release", lesson.path.parent.parent / "notebooks", bundled("notebooks"))
     places = [*([release] if release else []), *(root / lesson.name / lesson.notebook.name for root in roots)]
     cells = next((read_notebook(place) for place in places if place.is_file()), [])
-    return {claim.exercise.id: essence(claim.source) for claim in _claims(cells, lesson.exercises)}
+    return {claim.exercise.id: claim.essence for claim in _claims(cells, lesson.exercises)}
 
 
 def find_answers(cells: Sequence[Cell], lesson: LessonFolder, release: Path | None = None) -> Answers:
@@ -125,13 +149,13 @@ def find_answers(cells: Sequence[Cell], lesson: LessonFolder, release: Path | No
         if not rivals:
             continue
         chosen = rivals[-1]
-        if len({essence(claim.source) for claim in rivals}) > 1:
+        if len({claim.essence for claim in rivals}) > 1:
             chosen, ground = _choose(rivals, _starters(lesson, release).get(exercise.id))
             numbers = ", ".join(str(claim.cell) for claim in rivals)
             answers.notes.append(
                 f"Cells {numbers} hold different answers to `{exercise.id}`. Cell {chosen.cell} was judged: {ground}."
             )
-        if chosen.strength != _BY_MAGIC and all(claim.strength != _BY_MAGIC for claim in rivals):
+        if cells[chosen.cell - 1].kind != "cpp" and all(claim.strength != _BY_MAGIC for claim in rivals):
             answers.notes.append(
                 f"No code cell has the line `%%exercise {exercise.id}`. Cell {chosen.cell} was judged."
             )
@@ -146,12 +170,11 @@ def _choose(rivals: Sequence[_Claim], starter: tuple[str, ...] | None) -> tuple[
     places = {id(claim): place for place, claim in enumerate(rivals)}
 
     def rank(claim: _Claim) -> tuple[bool, bool, int, int]:
-        defines, changed = _defines(claim.source, claim.exercise.function), essence(claim.source) != starter
+        defines, changed = _defines(claim.source, claim.exercise), claim.essence != starter
         return defines, changed, claim.strength, places[id(claim)]
 
     chosen = max(rivals, key=rank)
-    judged = essence(chosen.source)
-    second = max((claim for claim in rivals if essence(claim.source) != judged), key=rank)
+    second = max((claim for claim in rivals if claim.essence != chosen.essence), key=rank)
     grounds = zip(_GROUNDS, rank(chosen), rank(second), strict=True)
     return chosen, next(ground for ground, ours, theirs in grounds if ours != theirs)
 

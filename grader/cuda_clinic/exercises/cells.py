@@ -17,7 +17,7 @@ _OTHER_FORMATS = {b"%PDF": "a PDF", b"PK\x03\x04": "a zip archive or an office d
 
 @dataclass(frozen=True)
 class Cell:
-    kind: str  # "code", "markdown" or "raw"
+    kind: str  # "code", "markdown" or "raw"; or "cpp" for a whole CUDA C++ file
     source: str
     grade_id: str | None = None
 
@@ -48,7 +48,7 @@ def _tidy(text: str) -> str:
 
 
 def read_notebook(path: Path | str) -> list[Cell]:
-    """The cells of a notebook or of its export as a script. The content decides which it is, not the name."""
+    """The cells of a notebook or of its export as a script, told apart by content. A `.cu` file is one cell."""
     path = Path(path)
     text = read_text(path)
     start = text.lstrip()[:200].lower()
@@ -56,11 +56,18 @@ def read_notebook(path: Path | str) -> list[Cell]:
         raise ClinicError(f"{path.name} is empty. Save the notebook again, and check its size.")
     if start.startswith("<"):
         raise ClinicError(f"{path.name} is a web page (an HTML export?), not a notebook. {_SEND_NOTEBOOK}")
+    if _is_cpp(path, text):
+        return [Cell("cpp", text)]
     if start.startswith(("{", "[")) and not start.startswith("{\\rtf"):
         return _json_cells(text, path.name)
     if path.suffix.lower() == ".py" or re.search(r"^(# )?%%exercise |run_cell_magic\(.exercise", text, re.MULTILINE):
         return [Cell(kind, _tidy(source)) for kind, source in split_script(text)]
     raise ClinicError(f"{path.name} is neither a notebook nor a Python script. {_SEND_NOTEBOOK}")
+
+
+def _is_cpp(path: Path, text: str) -> bool:
+    """By its name, which may have gained an ending such as `.txt`, unless it is a notebook."""
+    return bool({".cu", ".cpp"} & {suffix.lower() for suffix in path.suffixes}) and not text.lstrip().startswith("{")
 
 
 def _json_cells(text: str, name: str) -> list[Cell]:

@@ -9,6 +9,8 @@ import numpy as np
 from cuda_clinic.findings import Kind
 from cuda_clinic.trace import Trace
 
+Language = Literal["python", "cpp"]
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -63,7 +65,7 @@ class Exercise:
     host_finishes: tuple[str, ...] = ()  # the outputs whose last small step may be on the host, such as a final sum
 
     @property
-    def language(self) -> Literal["python", "cpp"]:
+    def language(self) -> Language:
         """What the answer is written in."""
         return "python"
 

@@ -48,7 +48,7 @@ def _code_cells(chunk: str) -> Iterator[tuple[str, str]]:
             yield "code", _unwrap(piece)
             continue
         commented = _COMMENTED_CELL.search(piece)
-        if commented and re.search(r"^# (def|import) ", commented[0], re.MULTILINE):
+        if commented and re.search(r"^# (def |import |#include|__global__)", commented[0], re.MULTILINE):
             yield "code", _uncomment(commented[0])
             piece = piece[: commented.start()] + piece[commented.end() :]
             yield from _code_cells(piece)
