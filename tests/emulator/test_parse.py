@@ -9,10 +9,10 @@ from cuda_clinic.emulator.compile import compile_cuda
 from cuda_clinic.emulator.parse import ParseError, parse
 from cuda_clinic.emulator.ptx import (
     Address,
-    Group,
     Immediate,
     Instruction,
     Negated,
+    OperandList,
     Pair,
     Register,
     Relocation,
@@ -56,8 +56,8 @@ def test_module():
     assert (kernel.labels, kernel.branch_targets) == ({"again": 2, "end": 4}, {"targets": ("again", "end")})
     operands = Vector((Register("%r1"), Sink())), Address(Symbol("tile"), -8)
     assert kernel.body[0] == Instruction("ld", ("shared::cta", "v2", "u32"), operands, Negated(Register("%p1")), 4, 4)
-    assert kernel.body[1].operands == (Group((Symbol("out#1"),)), Register("%r1"), Group(()))
-    assert kernel.body[2].operands == (Group(()), Symbol("helper"), Group(()))
+    assert kernel.body[1].operands == (OperandList((Symbol("out#1"),)), Register("%r1"), OperandList(()))
+    assert kernel.body[2].operands == (OperandList(()), Symbol("helper"), OperandList(()))
     assert module.variables["table"].relocations == (Relocation(0, 8, "data", 4), Relocation(8, 8, "helper"))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from cuda_clinic.errors import MachineError
 
+GPU_PAGE = 2 << 20  # a GPU maps memory in pages of this size, so an overrun within one goes unnoticed
 ALIGNMENT = 512  # as CuPy's pool gives
 _PROT_NONE = 0
 _MAP_NORESERVE = 0x4000

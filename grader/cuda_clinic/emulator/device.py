@@ -1,4 +1,4 @@
-"""One emulated GPU: the emulator's front door."""
+"""One emulated GPU: the entry point for loading code, copying and launching."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -7,17 +7,20 @@ from typing import Any
 from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.arguments import Argument
 from cuda_clinic.emulator.arithmetic import fuse
-from cuda_clinic.emulator.checkers import Checkers
+from cuda_clinic.emulator.checkers import all_checkers
+from cuda_clinic.emulator.checkers.footprint import Footprint
 from cuda_clinic.emulator.checkers.views import view_findings
-from cuda_clinic.emulator.execute.decode import Program
-from cuda_clinic.emulator.execute.launch import Launch
-from cuda_clinic.emulator.execute.run import check_size, run
+from cuda_clinic.emulator.events import Observer
+from cuda_clinic.emulator.execute.decode import Decoder
+from cuda_clinic.emulator.execute.run import Executor, check_size
 from cuda_clinic.emulator.grid import Grid
 from cuda_clinic.emulator.kernel import Kernel
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.limits import Fault, Limits, Unsupported
+from cuda_clinic.emulator.loading import LoadedCode
 from cuda_clinic.emulator.memory import Allocation, Memory
 from cuda_clinic.emulator.module import Module
-from cuda_clinic.emulator.naming import Names, kernel_name
+from cuda_clinic.emulator.naming import Names, source_name
 from cuda_clinic.emulator.paging import keep_temporaries
 from cuda_clinic.emulator.streams import Action, Stream, Streams, Use
 from cuda_clinic.findings import Finding
@@ -38,8 +41,8 @@ class Device:
         self.findings: list[Finding] = []
         self.streams = Streams(self.names, self._stream_raced)
         self.fault: str | None = None  # the runtime's name for the error; once it is set, no kernel runs
-        self._programs: dict[Module, Program] = {}
-        self._running: Launch | None = None
+        self._decoders: dict[LoadedCode, Decoder] = {}
+        self._running: Executor | None = None
 
     def _stream_raced(self, finding: Finding) -> None:
         if not self.legacy:
@@ -49,7 +52,7 @@ class Device:
         """`line_of` turns a line of the CUDA source into the editor's."""
         fuse(tree)
         module = Module(tree, self.memory, line_of)
-        self._programs[module] = Program(module)
+        self._decoders[module] = Decoder(module)
         return module
 
     def copy(
@@ -87,39 +90,48 @@ class Device:
         stream: Stream | None = None,
         line: int | None = None,
         cooperative: bool = False,
+        probes: Sequence[Callable[[Launch], Observer]] = (),
     ) -> tuple[Touches, ...]:
-        """Run a kernel and add its findings. A fault sets `fault`; Unsupported is recorded and then raised."""
+        """Run a kernel and add its findings. A fault sets `fault`; Unsupported is recorded and then raised.
+
+        Each of `probes` makes an observer, which gets the launch's events after the checkers.
+        """
         if self.fault:
             return ()
-        launch = Launch(kernel, Grid(grid, block), arguments, shared_bytes, line, self.memory, self.names, self.limits)
+        workspace = 0
         if cooperative:
             self._grid_workspace.data[:] = self._grid_workspace.undefined[:] = 0
-            launch.grid_workspace = self._grid_workspace.address
+            workspace = self._grid_workspace.address
+        launch = Launch(
+            kernel, Grid(grid, block), arguments, shared_bytes, line, self.memory, self.names, self.limits, workspace
+        )
         try:
             check_size(launch)
+            observers = [probe(launch) for probe in probes]
             if self.legacy:
-                self._run(launch)
+                self._run(launch, observers)
                 return ()
-            checkers = launch.observer = Checkers(launch)
-            self._run(launch)
+            footprint = Footprint(launch)
+            self._run(launch, all_checkers(launch, footprint) + observers)
         except Unsupported as refusal:
             self.findings.append(Finding("unsupported", "error", refusal.line or line, str(refusal)))
             raise
-        uses = checkers.footprint.uses()
+        uses = footprint.uses()
         self.findings += view_findings(launch, uses)
-        self.streams.submit(stream or self.streams.default, f"kernel `{kernel_name(kernel.name)}`", line, uses)
-        return checkers.footprint.touches()
+        self.streams.submit(stream or self.streams.default, f"kernel `{source_name(kernel.name)}`", line, uses)
+        return footprint.touches()
 
     @cached_property
     def _grid_workspace(self) -> Allocation:
         """Where cooperative groups keep a grid's barrier."""
         return self.memory.allocate(_GRID_WORKSPACE, origin="global")
 
-    def _run(self, launch: Launch) -> None:
+    def _run(self, launch: Launch, observers: Sequence[Observer]) -> None:
         self.memory.exchange_with_host(to_device=True)
-        self._running = launch
         try:
-            run(launch, self._programs[launch.kernel.module].routine(launch.kernel.name))
+            routine = self._decoders[launch.kernel.module].routine(launch.kernel.name)
+            self._running = Executor(launch, routine, observers)
+            self._running.run()
         except Fault as fault:
             self.fault = fault.status
         finally:
@@ -129,11 +141,4 @@ class Device:
 
     def interrupted(self) -> Finding | None:
         """For a caller whose time is up: where the kernel is, if one is running. A slow one is our failure."""
-        if self._running is None:
-            return None
-        group = self._running.running
-        if group and group.wave.loops.is_getting_somewhere():
-            message = "this launch is too much work for the emulator\nIt was making progress when the time was up."
-            return Finding("unsupported", "error", self._running.line, message)
-        message = "the kernel did not finish\nIt was still running here when the time was up."
-        return Finding("timeout", "error", self._running.running_line, message)
+        return self._running.interrupted() if self._running else None

@@ -45,3 +45,25 @@ def _spell(index: Dim3, shape: Dim3) -> str:
     if shape[2] > 1:
         return str(index)
     return str(index[:2]) if shape[1] > 1 else str(index[0])
+
+
+class ResidentBlocks:
+    """A run of whole blocks that are on the device together, and which of their threads have not ended."""
+
+    def __init__(self, grid: Grid, blocks: range) -> None:
+        self.grid = grid
+        self.first_block = blocks.start
+        self.blocks = len(blocks)
+        self.first = blocks.start * grid.stride  # the id of the first thread
+        self.alive = np.zeros((self.blocks, grid.stride), bool)
+        self.alive[:, : grid.block_size] = True
+        self.started_count = self.alive_count = self.blocks * grid.block_size
+
+    def block_of(self, threads: np.ndarray) -> np.ndarray:
+        """Counted from the first of these blocks."""
+        return (threads - self.first) // self.grid.stride
+
+    def retire(self, threads: np.ndarray) -> None:
+        self.alive_count -= len(threads)
+        if self.alive_count:
+            self.alive.ravel()[threads - self.first] = False

@@ -1,24 +1,20 @@
 """A kernel of a loaded module, and what its code says about every launch of it."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.addresses import round_up
 from cuda_clinic.emulator.flow.idioms import is_atomic, is_volatile, loop_facts
+from cuda_clinic.emulator.loading import LoadedCode
 from cuda_clinic.emulator.naming import source_name
 from cuda_clinic.emulator.storage import Region
-
-if TYPE_CHECKING:
-    from cuda_clinic.emulator.module import Module
-
 
 # Cooperative groups keep scratch data in shared memory that the driver sets aside. This register holds its address.
 RESERVED_SHARED = Region(1024, 1024, 0, "%reserved_smem_offset_1")
 
 
 class Kernel:
-    def __init__(self, module: "Module", function: ptx.Function) -> None:
+    def __init__(self, module: LoadedCode, function: ptx.Function) -> None:
         self.module = module
         self.function = function
         self.name = function.name

@@ -110,7 +110,7 @@ class Memory:
         offset = self._holes.take(padded)
         if offset is None:
             raise self._refusal(nbytes)
-        self.storage.spoil(offset, padded)
+        self.storage.poison(offset, padded)
         data = self.storage.data[offset : offset + nbytes]
         address = self.storage.data.ctypes.data + offset if self.legacy else self.reservation.take(padded)
         mirrored = space != "device" and not self.legacy

@@ -1,6 +1,8 @@
 """The words that findings use for memory, streams and compiled symbols."""
 
+import ctypes
 import re
+from functools import cache
 
 import numpy as np
 
@@ -75,22 +77,24 @@ def sentence(text: str) -> str:
     return text[0].upper() + text[1:] + "."
 
 
-def source_name(symbol: str) -> str:
-    """The last identifier in a mangled name: `tile` for `_ZZ7reverseE4tile`."""
-    symbol = symbol.partition("#")[0]
+@cache
+def demangle(symbol: str) -> str:
+    """A compiled symbol as C++ spells it: `void scale<float>(float*)`. Any other name comes back as it is."""
     if not symbol.startswith("_Z"):
         return symbol
-    parts, position = [], 0
-    while match := re.compile(r"\d+").search(symbol, position):
-        position = match.end() + int(match[0])
-        parts.append(symbol[match.end() : position])
-    last = re.search(r"E(\d+)([A-Za-z_]\w*)$", symbol.rpartition("Li")[2]) if symbol.startswith("_ZZ") else None
-    if last and len(last[2]) >= int(last[1]):
-        return last[2][: int(last[1])]
-    return next(filter(None, reversed(parts)), symbol)
+    library = ctypes.CDLL("libstdc++.so.6")
+    library.__cxa_demangle.restype = ctypes.c_void_p
+    text = library.__cxa_demangle(symbol.encode(), None, None, None)
+    if not text:
+        return symbol
+    name = ctypes.string_at(text).decode()
+    library.free(ctypes.c_void_p(text))
+    return name
 
 
-def kernel_name(symbol: str) -> str:
-    """A function's name without its mangled parameters."""
-    match = re.match(r"_Z(\d+)", symbol)
-    return symbol[match.end() : match.end() + int(match[1])] if match else symbol
+def source_name(symbol: str) -> str:
+    """The bare identifier that the source gives a function or variable: `tile` for `_ZZ7reverseE4tile`."""
+    name, removed = demangle(re.split(r"#|_?\$", symbol)[0] or symbol), 1
+    while removed:
+        name, removed = re.subn(r"<[^<>()]*>|\([^<>()]*\)( const)?", "", name)
+    return re.split(r"::| ", name)[-1]

@@ -93,18 +93,18 @@ class Pair:
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class OperandList:
     """`(a, b)` in a call, or `[texture, coordinates]`."""
 
     items: tuple["Operand", ...]
 
 
-Operand = Register | Special | Symbol | Immediate | Sink | Negated | Address | Vector | Pair | Group
+Operand = Register | Special | Symbol | Immediate | Sink | Negated | Address | Vector | Pair | OperandList
 
 
 @dataclass(slots=True)
 class Instruction:
-    """One instruction. The operands of `call` are always (Group of results, Symbol or Register, Group of arguments).
+    """One instruction. The operands of `call` are always its results, a Symbol or Register, and its arguments.
 
     `line` is in the user's source. It is 0 only in a function that has no line there at all (a header's or the math
     library's, not inlined), where the line of the call stands in. `own_line` is the line in this function's own

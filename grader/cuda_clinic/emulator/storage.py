@@ -36,7 +36,7 @@ class Storage:
         nbytes = round_up(nbytes, 16)
         return cls(sparse_zeros(nbytes, np.uint8), sparse_zeros(nbytes, np.uint8))
 
-    def spoil(self, start: int, nbytes: int) -> None:
+    def poison(self, start: int, nbytes: int) -> None:
         """Make a range, aligned to words, as good as never written."""
         for array in (self.data, self.undefined):
             prefer_large_pages(array[start : start + nbytes])

@@ -185,6 +185,6 @@ def _registers(operand: ptx.Operand | None) -> Iterator[ptx.Register]:
             yield from _registers(operand.base)
         case ptx.Pair():
             yield from _registers(operand.first)
-        case ptx.Vector() | ptx.Group():
+        case ptx.Vector() | ptx.OperandList():
             for item in operand.items:
                 yield from _registers(item)

@@ -8,11 +8,11 @@ import numpy as np
 from cuda_clinic import findings
 from cuda_clinic.emulator.checkers.ordering import Ordering
 from cuda_clinic.emulator.checkers.places import place
-from cuda_clinic.emulator.execute.launch import Launch
-from cuda_clinic.emulator.execute.observer import Access
+from cuda_clinic.emulator.events import Access
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.idioms import Idioms, is_atomic, is_volatile
 from cuda_clinic.emulator.flow.values import Flow
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.naming import on_line, sentence
 from cuda_clinic.emulator.streams import Action
 from cuda_clinic.findings import other_lines
@@ -22,7 +22,7 @@ _VERBS: dict[Action, str] = {"read": "reads", "write": "writes", "atomic": "atom
 
 
 @dataclass(frozen=True, eq=False)
-class Event:
+class Accessor:
     """One memory instruction, as reached from one line."""
 
     site: Site
@@ -36,10 +36,10 @@ class Event:
 class Conflict:
     """Pairs of unordered accesses by two instructions. The arrays have one entry for each pair."""
 
-    earlier: Event
+    earlier: Accessor
     earlier_threads: np.ndarray
     times: np.ndarray
-    later: Event
+    later: Accessor
     access: Access
     entries: np.ndarray  # positions among the access's threads
     same_value: np.ndarray  # the order cannot matter, as the stores concerned all bring one value
@@ -53,18 +53,18 @@ class Conflicts:
     def __init__(self, launch: Launch, ordering: Ordering) -> None:
         self._launch = launch
         self._ordering = ordering
-        self._events: dict[tuple[Site, int | None], Event] = {}
+        self._accessors: dict[tuple[Site, int | None], Accessor] = {}
         self._idioms: dict[Flow, Idioms] = {}
 
-    def event(self, access: Access) -> Event:
+    def accessor(self, access: Access) -> Accessor:
         site = access.request.site
-        key = site, access.group.line(site)
-        if key not in self._events:
+        key = site, access.line
+        if key not in self._accessors:
             atomic, action = is_atomic(site.instruction), access.request.action
             action = "atomic" if atomic and action == "write" else action
             strong = atomic or is_volatile(site.instruction)
-            self._events[key] = Event(site, access.group.frame.flow, key[1], action, strong)
-        return self._events[key]
+            self._accessors[key] = Accessor(site, access.request.flow, key[1], action, strong)
+        return self._accessors[key]
 
     def judge(self, conflict: Conflict) -> None:
         levels = np.minimum(self._level(conflict), np.where(conflict.same_value, _WARNING, _ERROR))
@@ -78,7 +78,7 @@ class Conflicts:
     def _level(self, conflict: Conflict) -> np.ndarray | int:
         earlier, later = conflict.earlier, conflict.later
         read, write = (earlier, later) if earlier.action == "read" else (later, earlier)
-        atomics = [is_atomic(event.site.instruction) for event in (earlier, later)]
+        atomics = [is_atomic(accessor.site.instruction) for accessor in (earlier, later)]
         if earlier.strong and later.strong and any(atomics):
             return _FINE
         if read.action != "read":
@@ -132,12 +132,12 @@ class Conflicts:
         related = other_lines(later.line, [earlier.line])
         return findings.Finding("race", severity, later.line, "\n".join(lines), related, accesses=sides)
 
-    def _side(self, event: Event, thread: int, time: int) -> findings.Access:
+    def _side(self, accessor: Accessor, thread: int, time: int) -> findings.Access:
         barriers, line = self._ordering.barriers_before(thread, time)
-        return findings.Access(self._launch.grid.who(thread), event.action, event.line, barriers, line)
+        return findings.Access(self._launch.grid.who(thread), accessor.action, accessor.line, barriers, line)
 
 
-def _headline(earlier: Event, later: Event, same_value: bool) -> str:
+def _headline(earlier: Accessor, later: Accessor, same_value: bool) -> str:
     if "read" in (earlier.action, later.action):
         return "one thread reads what another writes, in no fixed order"
     if same_value:

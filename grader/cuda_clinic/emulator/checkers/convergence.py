@@ -6,9 +6,10 @@ error if they use memory while the others wait, or stop at another barrier.
 
 import numpy as np
 
-from cuda_clinic.emulator.execute.launch import Launch
-from cuda_clinic.emulator.execute.observer import Access, Arrival
-from cuda_clinic.emulator.execute.wave import Wave
+from cuda_clinic.emulator.checkers.places import is_reserved
+from cuda_clinic.emulator.events import Access, Arrival, Observer
+from cuda_clinic.emulator.grid import ResidentBlocks
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.limits import WARP
 from cuda_clinic.emulator.naming import on_line, sentence
 from cuda_clinic.findings import Finding, Kind, Severity, other_lines
@@ -23,18 +24,23 @@ def left_out_key(line: int | None) -> tuple[Kind, int | None, str]:
     return "warp-mask", line, _LEFT_OUT
 
 
-class Convergence:
+class Convergence(Observer):
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._grid = launch.grid
 
-    def start(self, wave: Wave) -> None:
-        self._wave = wave
+    def wave_started(self, blocks: range) -> None:
+        self._wave = wave = ResidentBlocks(self._grid, blocks)
         self._touched_at: np.ndarray | None = None  # for each thread, its latest access while others were waiting
         self._touched_on = np.zeros(0, np.int32)
         self._whole_when = wave.alive_count  # the count at which every block was last seen to be whole or gone
 
-    def touched(self, access: Access) -> None:
+    def exited(self, threads: np.ndarray) -> None:
+        self._wave.retire(threads)
+
+    def accessing(self, access: Access, values: list[np.ndarray] | None = None) -> None:
+        if not access.others_wait or access.space == "local" or is_reserved(access):
+            return
         site = access.request.site
         # The compiler merges a store before an early return with one after the barrier, and gives it no line.
         if site.line and not site.instruction.own_line:
@@ -43,10 +49,10 @@ class Convergence:
             self._touched_at = np.full(self._wave.alive.size, -1)
             self._touched_on = np.zeros(self._wave.alive.size, np.int32)
         places = access.threads - self._wave.first
-        self._touched_at[places] = self._launch.steps
-        self._touched_on[places] = access.group.line(site) or 0
+        self._touched_at[places] = access.time
+        self._touched_on[places] = access.line or 0
 
-    def passed_barrier(self, arrivals: list[Arrival]) -> None:
+    def passed_barrier(self, arrivals: list[Arrival], everyone: bool) -> None:
         whole_block = [arrival for arrival in arrivals if _is_for_whole_block(arrival)]
         if len(whole_block) > 1:
             self._check_same_barrier([arrival for arrival in whole_block if _is_aligned(arrival)])
@@ -96,7 +102,7 @@ class Convergence:
         places = places[self._touched_at[places] > arrival.time]
         return places + self._wave.first, (int(self._touched_on[places[0]]) or None) if len(places) else None
 
-    def stuck(self, arrivals: list[Arrival]) -> None:
+    def stuck_at_barrier(self, arrivals: list[Arrival]) -> None:
         text = ["a barrier waits for ever", "The threads that it counts on are waiting at other barriers."]
         self._add("barrier-divergence", "error", arrivals[0].line, arrivals[0].threads, text, arrivals[-1].line)
 

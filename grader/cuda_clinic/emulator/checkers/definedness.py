@@ -4,7 +4,7 @@ The executor carries the undefined bits. Here the latest undefined load of each 
 latest shuffle from an absent lane, and the code is followed backwards from the use to find which was the source.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -12,10 +12,11 @@ import numpy as np
 
 from cuda_clinic.emulator.checkers.convergence import left_out_key
 from cuda_clinic.emulator.checkers.places import locate, place
-from cuda_clinic.emulator.execute.launch import Launch
-from cuda_clinic.emulator.execute.observer import Access, Arrival, Sink
-from cuda_clinic.emulator.execute.state import Group, position, spread
+from cuda_clinic.emulator.events import Access, Arrival, Observer, Sink, UndefinedUse
 from cuda_clinic.emulator.flow.graph import Site
+from cuda_clinic.emulator.flow.values import Flow
+from cuda_clinic.emulator.lanes import position, spread
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.limits import WARP
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import counted, on_line, sentence, title
@@ -54,7 +55,7 @@ def _tainted(masks: list[np.ndarray], count: int) -> np.ndarray:
     return spread(reduce(np.bitwise_or, masks) != 0, count)
 
 
-class Definedness:
+class Definedness(Observer):
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._sources: dict[Site, _Load | _Shuffle] = {}  # oldest first
@@ -62,10 +63,10 @@ class Definedness:
         # A bad shuffle's result, once it is stored in shared or local memory.
         self._kept_on_chip: tuple[_Shuffle, int] | None = None
 
-    def loaded(self, access: Access, masks: list[np.ndarray]) -> None:
+    def loaded_undefined(self, access: Access, masks: list[np.ndarray]) -> None:
         self._remember(access.request.site, _Load(access, masks))
 
-    def shuffled(self, arrival: Arrival, lanes: np.ndarray) -> None:
+    def shuffled_from_absent(self, arrival: Arrival, lanes: np.ndarray) -> None:
         self._shuffled = True
         self._remember(arrival.site, _Shuffle(arrival, lanes))
 
@@ -73,31 +74,30 @@ class Definedness:
         self._sources.pop(site, None)
         self._sources[site] = source
 
-    def storing(self, access: Access, names: Iterable[str], masks: list[np.ndarray]) -> None:
+    def storing_undefined(self, access: Access, registers: Sequence[str], masks: list[np.ndarray]) -> None:
         """Copying undefined bytes is no fault, but a shuffle's rubbish in global memory is a wrong result."""
         if not self._shuffled:
             return
         threads = access.threads[_tainted(masks, len(access.threads))]
-        site = access.request.site
-        source, entry = self._source(site, access.group, names, int(threads[0])) if len(threads) else (None, 0)
+        site, flow = access.request.site, access.request.flow
+        source, entry = self._source(site, flow, registers, int(threads[0])) if len(threads) else (None, 0)
         if isinstance(source, _Shuffle) and access.space == "global":
-            self._report_shuffle(source, entry, access.group.line(site))
+            self._report_shuffle(source, entry, access.line)
         elif isinstance(source, _Shuffle):
             self._kept_on_chip = source, entry
 
-    def used(self, site: Site, group: Group, sink: Sink, names: Iterable[str], threads: np.ndarray) -> None:
-        line, key = group.line(site), ("undefined", group.line(site), sink)
-        source, entry = (None, 0) if key in self._launch.report else self._source(site, group, names, int(threads[0]))
+    def used_undefined(self, use: UndefinedUse) -> None:
+        line, sink, threads = use.line, use.sink, use.threads
+        key = "undefined", line, sink
+        known = key in self._launch.report
+        source, entry = (None, 0) if known else self._source(use.site, use.flow, use.registers, int(threads[0]))
         if isinstance(source, _Shuffle):
             self._report_shuffle(source, entry, line)
         else:
             self._launch.report.add(key, threads, lambda: self._finding(sink, line, source, entry))
 
-    def _source(
-        self, site: Site, group: Group, names: Iterable[str], thread: int
-    ) -> tuple[_Load | _Shuffle | None, int]:
+    def _source(self, site: Site, flow: Flow, names: Sequence[str], thread: int) -> tuple[_Load | _Shuffle | None, int]:
         """None stands for a variable that was never assigned."""
-        flow, names = group.frame.flow, list(names)
         registers, sites = flow.sources(names, flow.data_operands) if names else (set(), {site})
         sources = list(reversed(self._sources.items()))
         traced = [source for each, source in sources if each in sites]
@@ -126,7 +126,7 @@ class Definedness:
         if load is None:
             lines.append("The value comes from a variable that is used before anything is assigned to it.")
         else:
-            read_on = load.access.group.line(load.access.request.site)
+            read_on = load.access.line
             when = f", read{on_line(read_on)}" if read_on and read_on != line else ""
             history, related = self._history(load.access, entry)
             lines += [f"The value comes from {place(self._launch, load.access, entry)}{when}.", *history]

@@ -7,9 +7,9 @@ import numpy as np
 
 from cuda_clinic.emulator.addresses import round_up, sparse_zeros
 from cuda_clinic.emulator.checkers.tally import Tally
-from cuda_clinic.emulator.execute.launch import Launch
-from cuda_clinic.emulator.execute.observer import Access, Request
-from cuda_clinic.emulator.execute.state import spread
+from cuda_clinic.emulator.events import Access, InvalidAccess, Observer
+from cuda_clinic.emulator.lanes import spread
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.streams import Action, Use
 from cuda_clinic.trace import Touches
@@ -19,7 +19,7 @@ _LOGGED_ACCESSES = 1 << 12
 _TALLIES = 64  # for allocations that are reached only many at a time, through tables of pointers
 
 
-class Footprint:
+class Footprint(Observer):
     """Accesses are logged and entered in batches, since a few large array operations cost less than many small."""
 
     def __init__(self, launch: Launch) -> None:
@@ -30,7 +30,12 @@ class Footprint:
         self._spans: dict[tuple[Allocation, Action], tuple[int, int]] = {}
         self._tallies: dict[Allocation, Tally] = {}
 
-    def add(self, access: Access) -> None:
+    def freeing(self, allocation: Allocation) -> None:
+        self.flush()
+
+    def accessing(self, access: Access, values: list[np.ndarray] | None = None) -> None:
+        if access.space != "global":
+            return
         request = access.request
         key = cast(Allocation | None, access.region), request.action, request.width
         self._log[key].append((access.offsets, access.threads))
@@ -39,8 +44,11 @@ class Footprint:
         if self._threads > _LOGGED_THREADS or self._accesses > _LOGGED_ACCESSES:
             self.flush()
 
-    def add_overrun(self, allocation: Allocation, request: Request, offsets: np.ndarray, threads: np.ndarray) -> None:
-        self._tally(allocation, request.width).add(request.action, request.width, offsets, threads)
+    def invalid_access(self, access: InvalidAccess) -> None:
+        owner, request = access.nearest, access.request
+        if isinstance(owner, Allocation) and not owner.freed:
+            offsets = access.addresses - owner.address
+            self._tally(owner, request.width).add(request.action, request.width, offsets, access.threads)
 
     def _tally(self, allocation: Allocation, width: int) -> Tally:
         if allocation not in self._tallies:

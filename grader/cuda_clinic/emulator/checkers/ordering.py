@@ -13,9 +13,8 @@ from functools import cached_property
 import numpy as np
 
 from cuda_clinic.emulator.addresses import sparse_zeros
-from cuda_clinic.emulator.execute.observer import Arrival
-from cuda_clinic.emulator.execute.wave import Wave
-from cuda_clinic.emulator.grid import Grid
+from cuda_clinic.emulator.events import Access, Arrival, Observer
+from cuda_clinic.emulator.grid import Grid, ResidentBlocks
 from cuda_clinic.emulator.limits import WARP
 
 
@@ -30,7 +29,7 @@ class _Level:
         )
 
 
-class Ordering:
+class Ordering(Observer):
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self.now = 1  # the time of the next access
@@ -47,29 +46,32 @@ class Ordering:
     def _threads(self) -> _Level:
         return _Level(self._grid.ids, 1)
 
-    def start(self, wave: Wave) -> None:
-        self._wave = wave
+    def wave_started(self, blocks: range) -> None:
+        self._wave = ResidentBlocks(self._grid, blocks)
 
-    def pass_barrier(self, arrivals: list[Arrival], everyone: bool) -> None:
+    def exited(self, threads: np.ndarray) -> None:
+        self._wave.retire(threads)
+
+    def passed_barrier(self, arrivals: list[Arrival], everyone: bool) -> None:
         wave, level = self._wave, self._blocks
         blocks: np.ndarray | slice = slice(wave.first_block, wave.first_block + wave.blocks)
-        if not everyone or wave.alive_count < len(wave.threads):
+        if not everyone or wave.alive_count < wave.started_count:
             own = np.concatenate([wave.block_of(arrival.threads) for arrival in arrivals])
             blocks = np.bincount(own).nonzero()[0] + wave.first_block
         level.synced[blocks] = self.now
         level.acquired[blocks] = level.acquiring[blocks]
         self._barriers.append((self.now, blocks, arrivals[0].line))
 
-    def sync_warp(self, threads: np.ndarray) -> None:
+    def synced_warp(self, threads: np.ndarray) -> None:
         self._any_warp_sync = True
         warps, wave = threads >> 5, self._wave
         self._threads.synced[threads] = self._warps.synced[warps] = self.now
         self._warps.acquired[warps] = self._warps.acquiring[warps]
-        if wave.alive_count < len(wave.threads):  # lanes that have exited count as having come
+        if wave.alive_count < wave.started_count:  # lanes that have exited count as having come
             gone = (~wave.alive.ravel()).nonzero()[0] + wave.first
             self._threads.synced[gone] = self._warps.synced[gone >> 5]
 
-    def fence(self, threads: np.ndarray, whole_device: bool) -> None:
+    def fenced(self, threads: np.ndarray, whole_device: bool) -> None:
         for level in (self._threads, self._warps, self._blocks):
             members = threads // level.size
             covered = self.now if level.size == 1 else level.synced[members]
@@ -77,7 +79,8 @@ class Ordering:
             if whole_device:
                 level.released[members] = covered
 
-    def acquire(self, threads: np.ndarray) -> None:
+    def acquired(self, access: Access) -> None:
+        threads = access.threads
         self._any_acquire = True
         self._threads.acquired[threads] = self.now
         self._warps.acquiring[threads >> 5] = self._blocks.acquiring[threads // self._grid.stride] = self.now

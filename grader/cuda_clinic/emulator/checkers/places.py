@@ -1,7 +1,8 @@
 """Words for the memory that an access reached."""
 
-from cuda_clinic.emulator.execute.launch import Launch
-from cuda_clinic.emulator.execute.observer import Access
+from cuda_clinic.emulator.events import Access
+from cuda_clinic.emulator.kernel import RESERVED_SHARED
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import element
 from cuda_clinic.emulator.storage import Region
@@ -38,3 +39,8 @@ def place(launch: Launch, access: Access, entry: int) -> str:
     if isinstance(region, Allocation):
         return element(launch.names, region, offset, access.request.width)
     return f"{shared_element(region, offset, access.request.width)} in shared memory"
+
+
+def is_reserved(access: Access) -> bool:
+    """Whether it is to the shared memory in which cooperative groups build the barrier of a tile of several warps."""
+    return access.space == "shared" and access.region is not None and access.region.name == RESERVED_SHARED.name

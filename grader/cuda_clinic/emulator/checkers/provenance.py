@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cuda_clinic.emulator.checkers.places import locate, place
-from cuda_clinic.emulator.execute.launch import Launch
-from cuda_clinic.emulator.execute.observer import Access
-from cuda_clinic.emulator.execute.state import Group, position
+from cuda_clinic.emulator.events import Access, Observer
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import Flow, address_of, names_in
+from cuda_clinic.emulator.lanes import position
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import element, field_path, on_line
 
@@ -38,15 +38,15 @@ class _Load:
     values: list[np.ndarray]
 
 
-class Provenance:
+class Provenance(Observer):
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._loads: dict[Site, _Load] = {}  # oldest first
 
-    def loaded(self, site: Site, group: Group, access: Access | None, values: list[np.ndarray]) -> None:
+    def loaded_pointers(self, site: Site, threads: np.ndarray, access: Access | None, values: list[np.ndarray]) -> None:
         if access is None or access.space != "local":
             self._loads.pop(site, None)
-            self._loads[site] = _Load(access.threads if access else group.threads, access, values)
+            self._loads[site] = _Load(threads, access, values)
 
     def source(self, flow: Flow, site: Site, thread: int, address: int) -> Source | None:
         _, roots = flow.pointer_sources(site)

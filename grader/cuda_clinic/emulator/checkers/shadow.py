@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from cuda_clinic.emulator.addresses import sparse_zeros
-from cuda_clinic.emulator.execute.observer import Access
-from cuda_clinic.emulator.execute.state import spread
+from cuda_clinic.emulator.events import Access
+from cuda_clinic.emulator.lanes import spread
 from cuda_clinic.emulator.storage import Region
 
 THREAD = 0xFFFFFFFF
@@ -52,7 +52,7 @@ class Visit:
         return all(a is b or np.array_equal(a, b) for a, b in pairs)
 
 
-class Hull:
+class Extent:
     """A quick answer to whether a visit may overlap any of those added."""
 
     def __init__(self) -> None:
@@ -82,7 +82,7 @@ class Sharers:
         self._stride = stride
         self._log: dict[Region | None, list[Visit]] = {}
         self._threads = self._accesses = 0
-        self._entered = Hull()
+        self._entered = Extent()
 
     @cached_property
     def slots(self) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +152,7 @@ class Shadow:
     def __init__(self, nbytes: int, cell: int, stride: int) -> None:
         self.shift = cell.bit_length() - 1
         self._cells = (nbytes >> self.shift) + 1
-        self.written = Hull()
+        self.written = Extent()
         self.reads = Sharers(self._cells, self.shift, stride)
         self.atomics = Sharers(self._cells, self.shift, stride)
 

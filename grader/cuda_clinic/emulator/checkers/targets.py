@@ -1,6 +1,6 @@
 """Which allocations a launch can write to, as far as its code shows. Reads of any other cannot race."""
 
-from cuda_clinic.emulator.execute.launch import Launch
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.memory import Allocation
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cuda_clinic.emulator.arguments import Argument, View
 from cuda_clinic.emulator.checkers.places import PAST
-from cuda_clinic.emulator.execute.launch import Launch
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import element
 from cuda_clinic.emulator.streams import Use

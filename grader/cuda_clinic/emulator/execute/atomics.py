@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cuda_clinic.emulator.arithmetic import lookup
-from cuda_clinic.emulator.execute.observer import Access
+from cuda_clinic.emulator.events import Access, UndefinedUse
 from cuda_clinic.emulator.execute.operands import Operands, Undecodable, bits_of, check_defined, dtype_of, items_of
-from cuda_clinic.emulator.execute.state import Group, Step, spread
-from cuda_clinic.emulator.execute.transfers import element_indices, gathered, locator, own, releaser, undefined_bits
+from cuda_clinic.emulator.execute.state import Group, Step, Wave
+from cuda_clinic.emulator.execute.transfers import gathered, locator, own, releaser, undefined_bits
 from cuda_clinic.emulator.execute.warps import REDUCERS
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import names_in
+from cuda_clinic.emulator.lanes import spread
 
 Combine = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _OTHERS: dict[str, Combine] = {
@@ -112,16 +113,16 @@ def atomic(operands: Operands, site: Site) -> Step:
     write = operands.writer(instruction.operands[0], dtype) if returns and operands.flow.is_used(site) else None
     locate, release = locator(operands, site, "atomic", size), releaser(instruction)
 
-    def change(access: Access, values: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
-        launch, count = access.group.wave.launch, len(access.threads)
-        launch.observer.accessing(access)
-        (index,), words = element_indices(access, size, 1), access.storage.words[size]
-        before, mask = words.take(index), _take_undefined(access, index, size, is_use=name != "exch")
+    def change(wave: Wave, access: Access, values: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
+        execution, count = wave.execution, len(access.threads)
+        wave.observer.accessing(access)
+        (index,), words = access.element_indices(size, 1), access.storage.words[size]
+        before, mask = words.take(index), _take_undefined(wave, access, index, size, is_use=name != "exch")
         own_values = [spread(own(access, value), count) for value in values]
         found = update.apply(access, spread(index, count), own_values, wanted=write is not None).view(bits)
-        launch.changes += not launch.watching or bool((before != words.take(index)).any())
+        execution.changes += not execution.watching or bool((before != words.take(index)).any())
         if write:
-            launch.observer.acquired(access.threads)
+            wave.observer.acquired(access)
         return found, None if mask is None else mask * (found == before)
 
     def step(group: Group) -> None:
@@ -130,7 +131,7 @@ def atomic(operands: Operands, site: Site) -> Step:
         if release:
             release(group)
         values = [read(group) for read in readers]
-        results = [(access, *change(access, values)) for access in locate(group)]
+        results = [(access, *change(group.wave, access, values)) for access in locate(group)]
         if write:
             found = gathered(group, [(access, found) for access, found, _ in results], bits)
             tainted = [(access, mask) for access, _, mask in results if mask is not None]
@@ -139,16 +140,16 @@ def atomic(operands: Operands, site: Site) -> Step:
     return step
 
 
-def _take_undefined(access: Access, index: np.ndarray, size: int, is_use: bool) -> np.ndarray | None:
+def _take_undefined(wave: Wave, access: Access, index: np.ndarray, size: int, is_use: bool) -> np.ndarray | None:
     """Mark the cells as defined. An exchange only moves their old bits, so it gets their mask and no report."""
-    masks = undefined_bits(access, size, [index])
+    masks = undefined_bits(wave, access, size, [index])
     if masks is None:
         return None
-    observer = access.group.wave.observer
+    observer, request = wave.observer, access.request
     observer.loaded_undefined(access, masks)
     access.storage.undefined_words[size][index] = 0
     if not is_use:
         return masks[0]
     threads = access.threads[spread(masks[0] != 0, len(access.threads))]
-    observer.used_undefined(access.request.site, access.group, "atomic", (), threads)
+    observer.used_undefined(UndefinedUse(request.site, request.flow, access.line, threads, "atomic"))
     return None

@@ -1,19 +1,17 @@
-"""Block-wide barriers: __syncthreads, its counting forms, and named barriers. Exited threads hold up none."""
+"""BasicBlock-wide barriers: __syncthreads, its counting forms, and named barriers. Exited threads hold up none."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
-from cuda_clinic.emulator.execute.launch import TIMEOUT
-from cuda_clinic.emulator.execute.observer import Arrival
+from cuda_clinic.emulator.events import Arrival
+from cuda_clinic.emulator.execute.execution import TIMEOUT
 from cuda_clinic.emulator.execute.operands import BOOL, U32, Operands, Reader, Writer, check_defined
-from cuda_clinic.emulator.execute.state import Block, End, Group, spread
+from cuda_clinic.emulator.execute.state import BasicBlock, End, Group, Wave
 from cuda_clinic.emulator.flow.graph import Site
+from cuda_clinic.emulator.lanes import spread
 from cuda_clinic.emulator.limits import WARP, Fault
-
-if TYPE_CHECKING:
-    from cuda_clinic.emulator.execute.wave import Wave
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class _Waiter:
 
 
 class Barriers:
-    def __init__(self, wave: "Wave") -> None:
+    def __init__(self, wave: Wave) -> None:
         self._wave = wave
         self.waiting: list[_Waiter] = []
 
@@ -43,6 +41,7 @@ class Barriers:
             self._pass([waiter])
             return waiter.group
         self.waiting.append(waiter)
+        self._wave.has_waiters = True
         return None
 
     def release(self) -> bool:
@@ -102,11 +101,11 @@ class Barriers:
 def _part(waiter: _Waiter, chosen: np.ndarray) -> list[_Waiter]:
     if chosen.all() or not chosen.any():
         return [waiter] if chosen[0] else []
-    group = waiter.group and waiter.group.part(chosen, waiter.group.block, keep=waiter.group.registers)
+    group = waiter.group and waiter.group.part(chosen, waiter.group.basic_block, keep=waiter.group.registers)
     return [replace(waiter, arrival=replace(waiter.arrival, threads=waiter.arrival.threads[chosen]), group=group)]
 
 
-def barrier(operands: Operands, site: Site, following: Block) -> End:
+def barrier(operands: Operands, site: Site, following: BasicBlock) -> End:
     modifiers, given = site.instruction.modifiers, list(site.instruction.operands)
     reduction = None
     if "red" in modifiers:
@@ -118,15 +117,15 @@ def barrier(operands: Operands, site: Site, following: Block) -> End:
 
     def arrive(group: Group, number: int) -> Group | None:
         wave = group.wave
-        arrival = Arrival(site, group.line(site), group.threads, wave.launch.steps)
+        arrival = Arrival(site, group.line(site), group.threads, wave.execution.steps)
         expected = int(read_count[0](group)[0]) if read_count else None
-        passed = wave.barriers.arrive(_Waiter(arrival, group if waits else None, number, expected, reduction))
+        passed = wave.own(Barriers).arrive(_Waiter(arrival, group if waits else None, number, expected, reduction))
         return passed if waits else group
 
     def end(group: Group) -> Group | None:
         if group.undefined:
             check_defined(group, site, "branch", names)
-        group.block = following
+        group.basic_block = following
         numbers = read_number(group)
         if len(numbers) == 1:
             return arrive(group, numbers.item())

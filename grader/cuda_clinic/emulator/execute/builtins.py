@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from cuda_clinic.emulator.execute.launch import LAUNCH_FAILURE
-from cuda_clinic.emulator.execute.observer import Request
+from cuda_clinic.emulator.events import Request, UndefinedUse
+from cuda_clinic.emulator.execute.execution import LAUNCH_FAILURE
 from cuda_clinic.emulator.execute.spaces import resolve
 from cuda_clinic.emulator.execute.state import Group
 from cuda_clinic.emulator.flow.graph import Site
-from cuda_clinic.emulator.module import WINDOWS
+from cuda_clinic.emulator.loading import WINDOWS
 from cuda_clinic.emulator.naming import on_line
 from cuda_clinic.emulator.printf import format_printf
 
@@ -23,17 +23,17 @@ _LONGEST_STRING = 1 << 16
 
 
 def _single(group: Group, number: int) -> Group:
-    group.wave.launch.steps += _STEPS_PER_THREAD
-    return group.part(slice(number, number + 1), group.block, keep=())
+    group.wave.execution.steps += _STEPS_PER_THREAD
+    return group.part(slice(number, number + 1), group.basic_block, keep=())
 
 
 def _read(site: Site, thread: Group, address: int, size: int) -> bytes:
     """Bytes at a generic address, checked like any load."""
-    observer = thread.wave.observer
-    for access in resolve(Request(site, "read", None, size), thread, np.array([address], np.uint64).view(np.int64), 0):
+    request = Request(site, thread.frame.flow, "read", None, size)
+    for access in resolve(request, thread, np.array([address], np.uint64).view(np.int64), 0):
         span = slice(access.offsets.item(), access.offsets.item() + size)
         if address >= WINDOWS["local"] and access.storage.undefined[span].any():
-            observer.used_undefined(site, thread, "printf", (), thread.threads)
+            thread.wave.observer.used_undefined(UndefinedUse(site, request.flow, access.line, thread.threads, "printf"))
         return access.storage.data[span].tobytes()
     return bytes(size)
 
@@ -69,13 +69,13 @@ def _argument(site: Site, thread: Group, buffer: int, offset: int, size: int) ->
 def _assert(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[int]:
     condition = _string(site, _single(group, 0), arguments[0][0]).decode(errors="replace")
     message = f"an assertion failed in the kernel\n`{condition}` is false."
-    group.wave.launch.stop("crash", group.line(site), message, group.threads, "cudaErrorAssert")
+    group.wave.execution.stop("crash", group.line(site), message, group.threads, "cudaErrorAssert")
 
 
 def _malloc(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[int]:
     memory = group.wave.launch.memory
     used = sum(allocation.nbytes for allocation in memory.live.values() if allocation.origin == "kernel")
-    group.wave.launch.steps += _STEPS_PER_THREAD * len(arguments)
+    group.wave.execution.steps += _STEPS_PER_THREAD * len(arguments)
     addresses = []
     for (nbytes,) in arguments:
         fits = 0 < nbytes <= _DEVICE_HEAP - used
@@ -90,14 +90,14 @@ def _free(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[in
         allocation = launch.memory.find(address)
         ours = allocation is not None and allocation.origin == "kernel" and allocation.address == address
         if allocation and ours and not allocation.freed:
-            launch.observer.freeing(allocation)
+            group.wave.observer.freeing(allocation)
             launch.memory.free(allocation, line)
         elif address:
             cause = "It is not an address that `malloc` or `new` gave to a kernel."
             if allocation and ours:
                 cause = f"It was already freed{on_line(allocation.freed_line)}."
             message = f"the kernel freed an address that it does not own\n{cause}"
-            launch.stop("invalid-free", line, message, group.threads[number : number + 1], LAUNCH_FAILURE)
+            group.wave.execution.stop("invalid-free", line, message, group.threads[number : number + 1], LAUNCH_FAILURE)
     return []
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.addresses import round_up
 from cuda_clinic.emulator.execute.operands import BOOL, Operands, bits_of, fill
-from cuda_clinic.emulator.execute.state import Block, Frame, Group
+from cuda_clinic.emulator.execute.state import BasicBlock, Frame, Group
 from cuda_clinic.emulator.flow.values import Flow, address_of, names_in
 from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.emulator.storage import Region, Storage, poison
@@ -23,13 +23,13 @@ class Routine:
     """A decoded function."""
 
     flow: Flow
-    entry: Block
+    entry: BasicBlock
     variables: Sequence[tuple[ptx.Variable, int]]  # those in local memory, with their offsets
     stride: int
     unset: dict[str, tuple[np.ndarray, np.ndarray]]  # value and mask for registers that may be read before written
 
     @classmethod
-    def of(cls, operands: Operands, entry: Block) -> "Routine":
+    def of(cls, operands: Operands, entry: BasicBlock) -> "Routine":
         variables, offset = [], 0
         for variable in _local_variables(operands):
             variables.append((variable, offset))
@@ -55,7 +55,7 @@ class Routine:
         storage = frame.storage = Storage.fresh(count * self.stride)
         frame.stride = self.stride
         for number, (variable, offset) in enumerate(self.variables, start=1):
-            address = (launch.calls << CALL_SHIFT) + (number << _VARIABLE_SHIFT)
+            address = (group.wave.execution.calls << CALL_SHIFT) + (number << _VARIABLE_SHIFT)
             frame.regions[variable.name] = Region(address, variable.size, offset)
             if variable.space == "param":
                 span = np.s_[:, offset : offset + variable.size]
@@ -84,7 +84,7 @@ def leave(group: Group) -> Group | None:
         group.wave.retire(group.threads)
         return None
     if len(group.threads) != len(caller.threads):
-        caller = caller.part(caller.threads.searchsorted(group.threads), caller.block)
+        caller = caller.part(caller.threads.searchsorted(group.threads), caller.basic_block)
     for name, returned in zip(frame.results, frame.flow.function.returns, strict=False):
         if returned.name in group.registers:
             caller.set(name, group.registers[returned.name], group.undefined.get(returned.name))

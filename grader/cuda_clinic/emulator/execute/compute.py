@@ -11,7 +11,7 @@ from cuda_clinic.emulator.execute.state import Group, Step
 from cuda_clinic.emulator.execute.undefined import Rule, rule_for
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import CARRY
-from cuda_clinic.emulator.module import WINDOW_SHIFT, WINDOWS
+from cuda_clinic.emulator.loading import WINDOW_SHIFT, WINDOWS
 from cuda_clinic.emulator.storage import UNSIGNED
 
 

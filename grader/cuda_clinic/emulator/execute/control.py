@@ -7,26 +7,28 @@ import numpy as np
 from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.execute.builtins import BUILTINS
 from cuda_clinic.emulator.execute.calls import Routine
-from cuda_clinic.emulator.execute.launch import ILLEGAL_ADDRESS, LAUNCH_FAILURE
+from cuda_clinic.emulator.execute.execution import ILLEGAL_ADDRESS, LAUNCH_FAILURE
+from cuda_clinic.emulator.execute.loops import Loops
 from cuda_clinic.emulator.execute.operands import U32, U64, Operands, Undecodable, check_defined, items_of
 from cuda_clinic.emulator.execute.parameters import as_rows
-from cuda_clinic.emulator.execute.state import Block, End, Frame, Group, spread, where
+from cuda_clinic.emulator.execute.state import BasicBlock, End, Frame, Group
 from cuda_clinic.emulator.flow.graph import Site, guard_register
 from cuda_clinic.emulator.flow.values import names_in
+from cuda_clinic.emulator.lanes import spread, where
 from cuda_clinic.emulator.limits import Unsupported
 
 _ILLEGAL_JUMP = "cudaErrorInvalidPc"
 
 
-def jump(target: Block) -> End:
+def jump(target: BasicBlock) -> End:
     def end(group: Group) -> Group:
-        group.block = target
+        group.basic_block = target
         return group
 
     return end
 
 
-def branch(site: Site, successors: Sequence[Block]) -> End:
+def branch(site: Site, successors: Sequence[BasicBlock]) -> End:
     guard = guard_register(site.instruction)
     if guard is None:
         return jump(successors[0])
@@ -39,7 +41,7 @@ def branch(site: Site, successors: Sequence[Block]) -> End:
         taken = group.registers[name]
         count = np.count_nonzero(taken)
         if count in (0, len(taken)):
-            group.block = if_true if count else if_false
+            group.basic_block = if_true if count else if_false
             return group
         parts = group.part(where(taken), if_true), group.part(where(~taken), if_false)
         first, second = parts if if_true.rank < if_false.rank else parts[::-1]
@@ -49,7 +51,7 @@ def branch(site: Site, successors: Sequence[Block]) -> End:
     return end
 
 
-def jump_table(operands: Operands, site: Site, successors: Sequence[Block]) -> End:
+def jump_table(operands: Operands, site: Site, successors: Sequence[BasicBlock]) -> End:
     read, names = operands.reader(site.instruction.operands[0], U32), operands.flow.reads[site]
 
     def end(group: Group) -> None:
@@ -58,7 +60,7 @@ def jump_table(operands: Operands, site: Site, successors: Sequence[Block]) -> E
         for choice in np.unique(choices).tolist():
             if choice >= len(successors):
                 message = "the kernel jumped to no code\nA `switch` got a value that the compiler had ruled out."
-                group.wave.launch.stop(
+                group.wave.execution.stop(
                     "crash", group.line(site), message, group.threads[choices == choice], _ILLEGAL_JUMP
                 )
             group.wave.schedule(group.part(where(choices == choice), successors[choice]))
@@ -76,7 +78,8 @@ def trap(site: Site) -> End:
         cause = "It reached a `trap`, as `__trap()` or a failed check inside a library does."
         if launch.kernel.syncs_grid and not launch.grid_workspace:
             cause = "A barrier across the whole grid needs a cooperative launch."
-        launch.stop("crash", group.line(site), f"the kernel stopped itself\n{cause}", group.threads, LAUNCH_FAILURE)
+        message = f"the kernel stopped itself\n{cause}"
+        group.wave.execution.stop("crash", group.line(site), message, group.threads, LAUNCH_FAILURE)
 
     return end
 
@@ -84,7 +87,9 @@ def trap(site: Site) -> End:
 class Call:
     """A `call`: to a function of the module, through a pointer, or to the driver."""
 
-    def __init__(self, operands: Operands, site: Site, following: Block, routine: Callable[[str], Routine]) -> None:
+    def __init__(
+        self, operands: Operands, site: Site, following: BasicBlock, routine: Callable[[str], Routine]
+    ) -> None:
         results, self._callee, arguments = site.instruction.operands
         self._results, self._arguments = list(names_in(results)), list(names_in(arguments))
         if not operands.parameters.keys() >= {*self._results, *self._arguments}:
@@ -97,7 +102,7 @@ class Call:
         self._routine = routine
 
     def __call__(self, group: Group) -> Group | None:
-        group.wave.loops.check_steps(group)
+        group.wave.own(Loops).check_steps(group)
         name = next(names_in(self._callee))
         if isinstance(self._callee, ptx.Register):
             self._through_pointer(group, name)
@@ -108,24 +113,27 @@ class Call:
         check_defined(group, self._site, "address", [register])
         addresses = spread(group.registers[register].view(U64), len(group.threads))
         for address in np.unique(addresses).tolist():
-            part = group.part(where(addresses == address), group.block, keep=group.registers)
+            part = group.part(where(addresses == address), group.basic_block, keep=group.registers)
             name = self._operands.module.functions.get(address)
             if name is None:
                 message = "the kernel called through a bad function pointer\nNo device function has that address."
-                group.wave.launch.stop("invalid-pointer", group.line(self._site), message, part.threads, _ILLEGAL_JUMP)
+                group.wave.execution.stop(
+                    "invalid-pointer", group.line(self._site), message, part.threads, _ILLEGAL_JUMP
+                )
             group.wave.schedule(self._enter(part, name))
 
     def _enter(self, group: Group, name: str) -> Group:
-        launch, routine, line = group.wave.launch, self._routine(name), group.line(self._site)
+        launch, execution = group.wave.launch, group.wave.execution
+        routine, line = self._routine(name), group.line(self._site)
         if len(group.frame.path) >= 2 * launch.limits.call_depth:
             message = f"the kernel overflowed its stack\nIts calls went more than {launch.limits.call_depth:,} deep."
-            launch.stop("crash", line, message, group.threads, ILLEGAL_ADDRESS)
-        launch.calls += 1
-        frame = Frame(routine.flow, group.threads, group, self._results, line, (*group.key, launch.calls))
+            execution.stop("crash", line, message, group.threads, ILLEGAL_ADDRESS)
+        execution.calls += 1
+        frame = Frame(routine.flow, group.threads, group, self._results, line, (*group.key, execution.calls))
         inner = Group(group.wave, frame, routine.entry, group.threads, {}, {})
         for parameter, argument in zip(routine.flow.function.params, self._arguments, strict=False):
             inner.set(parameter.name, self._take(group, argument), group.undefined.pop(argument, None))
-        group.block = self._following
+        group.basic_block = self._following
         return routine.start(inner)
 
     def _take(self, group: Group, argument: str) -> np.ndarray:
@@ -145,5 +153,5 @@ class Call:
         for result in self._results:
             size = self._operands.parameters[result].size
             group.set(result, as_rows(np.array(results, np.int64))[:, :size])
-        group.block = self._following
+        group.basic_block = self._following
         return group

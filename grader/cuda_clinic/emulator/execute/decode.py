@@ -1,4 +1,4 @@
-"""Decodes functions into blocks of closures, each block when a thread first reaches it."""
+"""Decodes functions into basic blocks of closures, each when a thread first reaches it."""
 
 from cuda_clinic.emulator.execute import loops
 from cuda_clinic.emulator.execute.atomics import atomic
@@ -8,13 +8,13 @@ from cuda_clinic.emulator.execute.compute import compute
 from cuda_clinic.emulator.execute.control import Call, branch, exit_threads, jump, jump_table, trap
 from cuda_clinic.emulator.execute.operands import Operands, Undecodable
 from cuda_clinic.emulator.execute.parameters import load_parameter, named_parameter, store_parameter
-from cuda_clinic.emulator.execute.state import Block, End, Group, Step
+from cuda_clinic.emulator.execute.state import BasicBlock, End, Group, Step
 from cuda_clinic.emulator.execute.transfers import load, releaser, store
 from cuda_clinic.emulator.execute.warps import active_mask, warp_wide
 from cuda_clinic.emulator.flow.graph import BARRIER_OPCODES, Node, Site
 from cuda_clinic.emulator.flow.idioms import loop_facts
 from cuda_clinic.emulator.limits import Unsupported
-from cuda_clinic.emulator.module import Module
+from cuda_clinic.emulator.loading import LoadedCode
 from cuda_clinic.emulator.ptx import Special
 
 _HINTS = {"nanosleep", "prefetch", "prefetchu", "pmevent"}  # they affect only timing
@@ -22,10 +22,10 @@ _HINTS = {"nanosleep", "prefetch", "prefetchu", "pmevent"}  # they affect only t
 _COSTS = {"ld": 12, "st": 30, "atom": 120, "red": 60, "call": 10, "bar": 10, "barrier": 10, "shfl": 30, "vote": 20}
 
 
-class Program:
+class Decoder:
     """The decoded functions of one module."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: LoadedCode) -> None:
         self._module = module
         self._routines: dict[str, Routine] = {}
 
@@ -34,12 +34,12 @@ class Program:
             operands = Operands(self._module, self._module.flow(name))
             blocks = {node: _empty_block(operands, node) for node in operands.flow.nodes}
             for node, block in blocks.items():
-                block.end = self._decoder(operands, node, blocks)
+                block.end = self._on_first_run(operands, node, blocks)
             self._routines[name] = Routine.of(operands, blocks[operands.flow.nodes[0]])
         return self._routines[name]
 
-    def _decoder(self, operands: Operands, node: Node, blocks: dict[Node, Block]) -> End:
-        """Stands in for a block's end until its first run, and leaves the group there to run the real thing."""
+    def _on_first_run(self, operands: Operands, node: Node, blocks: dict[Node, BasicBlock]) -> End:
+        """A basic block's end until its first run. It decodes the block, and leaves the group there to run it."""
 
         def decode(group: Group) -> Group:
             block = blocks[node]
@@ -53,7 +53,7 @@ class Program:
 
         return decode
 
-    def _end(self, operands: Operands, node: Node, successors: list[Block]) -> End:
+    def _end(self, operands: Operands, node: Node, successors: list[BasicBlock]) -> End:
         site = node.end
         if node.enters:
             return loops.entry(node.enters, successors[0])
@@ -81,10 +81,10 @@ class Program:
         return warp_wide(operands, site, successors[0])
 
 
-def _empty_block(operands: Operands, node: Node) -> Block:
+def _empty_block(operands: Operands, node: Node) -> BasicBlock:
     sites = node.sites or (node.repeats.nodes[0].sites if node.repeats else [])
     line = next((site.line for site in reversed(sites) if site.line), None)
-    return Block(node.rank, operands.flow.live[node], line, cost=0)
+    return BasicBlock(node.rank, operands.flow.live[node], line, cost=0)
 
 
 def _step(operands: Operands, site: Site) -> Step | None:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from cuda_clinic.emulator.execute.observer import Access
+from cuda_clinic.emulator.events import Access
 from cuda_clinic.emulator.storage import Region
 
 _SCANNED_PER_THREAD = 64  # bytes: up to here, looking through a whole range is cheaper than gathering from it

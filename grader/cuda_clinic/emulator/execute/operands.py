@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cuda_clinic.emulator import ptx
-from cuda_clinic.emulator.execute.observer import Sink
+from cuda_clinic.emulator.events import Sink, UndefinedUse
 from cuda_clinic.emulator.execute.specials import special
-from cuda_clinic.emulator.execute.state import Group, spread
+from cuda_clinic.emulator.execute.state import Group
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import CARRY, Flow
-from cuda_clinic.emulator.module import Module
+from cuda_clinic.emulator.lanes import spread
+from cuda_clinic.emulator.loading import LoadedCode
 from cuda_clinic.emulator.storage import UNSIGNED
 
 Reader = Callable[[Group], np.ndarray]
@@ -47,7 +48,7 @@ def fill(chosen: np.ndarray, dtype: np.dtype) -> np.ndarray:
 def items_of(operand: ptx.Operand) -> tuple[ptx.Operand, ...]:
     if isinstance(operand, ptx.Pair):
         return operand.first, operand.second
-    return operand.items if isinstance(operand, ptx.Vector | ptx.Group) else (operand,)
+    return operand.items if isinstance(operand, ptx.Vector | ptx.OperandList) else (operand,)
 
 
 def check_defined(group: Group, site: Site, sink: Sink, names: Sequence[str]) -> None:
@@ -56,13 +57,15 @@ def check_defined(group: Group, site: Site, sink: Sink, names: Sequence[str]) ->
         mask = group.undefined.pop(name, None)
         if mask is not None:
             threads = group.threads[spread(mask != 0, len(group.threads))]
-            group.wave.observer.used_undefined(site, group, sink, [name], threads)
+            group.wave.observer.used_undefined(
+                UndefinedUse(site, group.frame.flow, group.line(site), threads, sink, [name])
+            )
 
 
 class Operands:
     """The operands of one function."""
 
-    def __init__(self, module: Module, flow: Flow) -> None:
+    def __init__(self, module: LoadedCode, flow: Flow) -> None:
         self.module = module
         self.flow = flow
         function = flow.function

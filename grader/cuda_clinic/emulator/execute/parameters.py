@@ -4,9 +4,10 @@ import numpy as np
 
 from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.execute.operands import Operands, bits_of, dtype_of, items_of
-from cuda_clinic.emulator.execute.state import Group, Step, spread
+from cuda_clinic.emulator.execute.state import Group, Step
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import address_of
+from cuda_clinic.emulator.lanes import spread
 
 
 def named_parameter(operands: Operands, instruction: ptx.Instruction) -> tuple[ptx.Variable, int] | None:
@@ -38,7 +39,7 @@ def load_parameter(operands: Operands, site: Site, parameter: ptx.Variable, star
         for write, value, offset in zip(writers, values, offsets, strict=True):
             write(group, value, None if masks is None else column(masks, offset, bits_of(dtype)))
         if may_be_pointer:
-            group.wave.observer.loaded_pointers(site, group, None, values)
+            group.wave.observer.loaded_pointers(site, group.threads, None, values)
 
     return step
 

@@ -1,4 +1,4 @@
-"""Whether a long-running loop is getting anywhere."""
+"""Whether a long-running loop is making progress."""
 
 import math
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class _Sample:
 
 
 @dataclass(slots=True)
-class Watch:
+class LoopProgress:
     """One run of one loop."""
 
     facts: LoopFacts
@@ -43,7 +43,7 @@ class Watch:
                 return True
         self._compared += 1
         if self._compared >= self._patience:
-            steering = self.facts.registers & group.block.live
+            steering = self.facts.registers & group.basic_block.live
             registers = {name: value for name, value in group.registers.items() if name in steering}
             self._snapshot = changes, group.threads, registers
             self._compared, self._patience = 0, self._patience * 2
@@ -53,7 +53,7 @@ class Watch:
         gaps = [_gap(group, sides, self.facts.squares) for sides in self.facts.counters]
         self._last = _Sample(step, len(group.threads), group.threads.item(0), gaps)
         if self._first is None:
-            steering = self.facts.registers & group.block.live & group.registers.keys()
+            steering = self.facts.registers & group.basic_block.live & group.registers.keys()
             self._first, self._trends = self._last, {name: (_value(group, name), 0) for name in steering}
         if self._last.leader == self._first.leader:
             self._follow_trends(group)
@@ -67,7 +67,7 @@ class Watch:
             elif sign:
                 self._trends[name] = new, sign
 
-    def is_aimless(self) -> bool:
+    def makes_no_progress(self) -> bool:
         """Whether, over the samples, no thread has left and nothing that steers the loop has kept to one direction."""
         nobody_left = bool(self._first and self._last and self._first.threads == self._last.threads)
         return nobody_left and not self.facts.watched and not any(trend for _, trend in self._trends.values())
@@ -85,7 +85,7 @@ class Watch:
         estimates = (now * self.sampled_steps / (then - now) if now < then else math.inf for then, now in moving)
         return min(estimates, default=None)
 
-    def is_closing_in(self) -> bool:
+    def nears_its_end(self) -> bool:
         """Whether, over the samples, threads have left the loop or a counter has neared a bound within reach."""
         shrinking = bool(self._first and self._last and self._last.threads < self._first.threads)
         return shrinking or (self.steps_to_go() or math.inf) < _PLAUSIBLE_STEPS

@@ -1,14 +1,19 @@
 """Runs a launch, one wave of blocks after another, so that memory does not grow with the size of the grid."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from cuda_clinic.emulator.events import Observer
 from cuda_clinic.emulator.execute.calls import Routine
-from cuda_clinic.emulator.execute.launch import Launch
-from cuda_clinic.emulator.execute.loops import too_much_work
+from cuda_clinic.emulator.execute.execution import Execution
+from cuda_clinic.emulator.execute.loops import Loops, too_much_work
+from cuda_clinic.emulator.execute.scheduler import run_wave
 from cuda_clinic.emulator.execute.specials import MULTIPROCESSORS
-from cuda_clinic.emulator.execute.state import Frame, Group
-from cuda_clinic.emulator.execute.wave import Wave
+from cuda_clinic.emulator.execute.state import Frame, Group, Wave
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.limits import Unsupported
+from cuda_clinic.findings import Finding
 
 _WAVE_THREADS = 1 << 14  # few enough for registers to stay in the processor's cache
 _WAVE_BYTES = 8 << 20  # of shared and local memory
@@ -23,22 +28,49 @@ def check_size(launch: Launch) -> None:
         raise Unsupported(f"the emulator cannot run {threads:,} threads\nIts limit is {limit:,} in one launch.")
 
 
-def run(launch: Launch, routine: Routine) -> None:
-    """Raises Fault or Unsupported when the kernel cannot finish."""
-    grid, limits = launch.grid, launch.limits
-    size, cheapest = _wave_size(launch, routine), limits.steps
-    parameters = _parameters(launch)
-    for number, first in enumerate(range(0, grid.blocks, size)):
-        wave = Wave(launch, first, min(size, grid.blocks - first))
-        launch.observer.wave_started(wave)
-        group = Group(wave, Frame(routine.flow, wave.threads), routine.entry, wave.threads, dict(parameters), {})
+class Executor:
+    """Runs one launch. Its methods raise Fault or Unsupported when the kernel cannot finish."""
+
+    def __init__(self, launch: Launch, routine: Routine, observers: Sequence[Observer]) -> None:
+        self.launch = launch
+        self.execution = Execution(launch, observers)
+        self.wave_size = _wave_size(launch, routine)
+        self._routine = routine
+        self._parameters = _parameters(launch)
+        self._wave: Wave | None = None
+
+    def run(self) -> None:
+        """Run the whole grid."""
+        blocks, limit, size = self.launch.grid.blocks, self.launch.limits.steps, self.wave_size
+        execution, cheapest = self.execution, limit
+        for first in range(0, blocks, size):
+            before = execution.steps
+            self.run_blocks(range(first, min(first + size, blocks)))
+            # Refuse early what is sure to be refused. The margin allows for a grid whose later blocks do less.
+            cheapest = min(cheapest, execution.steps - before)
+            hopeless = first > 0 and cheapest * (blocks // size) > 4 * limit
+            if first + size < blocks and (hopeless or execution.steps > limit):
+                raise too_much_work(limit)
+
+    def run_blocks(self, blocks: range) -> None:
+        """Run adjacent blocks, at most `wave_size` of them, as one wave."""
+        routine = self._routine
+        wave = self._wave = Wave(self.execution, blocks)
+        wave.observer.wave_started(blocks)
+        group = Group(wave, Frame(routine.flow, wave.threads), routine.entry, wave.threads, dict(self._parameters), {})
         with np.errstate(all="ignore"):
-            wave.run(routine.start(group))
-        # Refuse early what is sure to be refused. The margin allows for a grid whose later blocks do less.
-        cheapest = min(cheapest, launch.steps - wave.first_step)
-        hopeless = number > 0 and cheapest * (grid.blocks // size) > 4 * limits.steps
-        if first + size < grid.blocks and (hopeless or launch.steps > limits.steps):
-            raise too_much_work(limits.steps)
+            run_wave(wave, routine.start(group))
+
+    def interrupted(self) -> Finding:
+        """Where the kernel is, for a caller whose time is up. One that is only slow is our failure."""
+        group = self._wave.running if self._wave else None
+        if group and group.wave.own(Loops).is_making_progress():
+            message = "this launch is too much work for the emulator\nIt was making progress when the time was up."
+            return Finding("unsupported", "error", self.launch.line, message)
+        line = (group and (group.basic_block.line or group.frame.line)) or self.launch.line
+        return Finding(
+            "timeout", "error", line, "the kernel did not finish\nIt was still running here when the time was up."
+        )
 
 
 def _wave_size(launch: Launch, routine: Routine) -> int:

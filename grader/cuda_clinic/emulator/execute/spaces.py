@@ -1,16 +1,19 @@
-"""From addresses to places in storage. Addresses that have no place go to the observer."""
+"""From addresses to places in storage. Addresses that have no place go to `invalid`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from cuda_clinic.emulator.addresses import host_bytes, host_ranges
-from cuda_clinic.emulator.execute.launch import ILLEGAL_ADDRESS
-from cuda_clinic.emulator.execute.observer import Access, Request, StateSpace, Stray
-from cuda_clinic.emulator.execute.state import Frame, Group, Index, pick, spread
+from cuda_clinic.emulator.events import Access, Request, StateSpace
+from cuda_clinic.emulator.execute.execution import ILLEGAL_ADDRESS
+from cuda_clinic.emulator.execute.invalid import handle_invalid
+from cuda_clinic.emulator.execute.state import Frame, Group
+from cuda_clinic.emulator.lanes import pick, spread
 from cuda_clinic.emulator.limits import Fault
-from cuda_clinic.emulator.module import WINDOW_SHIFT, WINDOWS
+from cuda_clinic.emulator.loading import WINDOW_SHIFT, WINDOWS
 from cuda_clinic.emulator.storage import Region, Storage
 
 _SPACES: dict[int, StateSpace] = {
@@ -49,36 +52,25 @@ def _any_bits(values: np.ndarray) -> int:
 
 
 def _region_at(request: Request, group: Group, space: StateSpace, address: int) -> tuple[Region | None, Frame | None]:
-    launch = group.wave.launch
     if space == "global":
-        allocation = request.allocation
+        last_reached = group.wave.execution.last_reached
+        allocation = last_reached.get(request)
         if allocation is None or allocation.freed or address not in allocation:
-            allocation = request.allocation = launch.memory.find(address)
+            allocation = last_reached[request] = group.wave.launch.memory.find(address)
         return (None if allocation is None or allocation.freed else allocation), None
-    for region, frame in regions(group, space):
+    for region, frame in group.regions(space):
         if address in region:
             return region, frame
     return None, None
 
 
-def regions(group: Group, space: StateSpace) -> Iterator[tuple[Region, Frame | None]]:
-    """The shared variables, or the local variables of every call that has not returned."""
-    if space == "shared":
-        yield from ((region, None) for region in group.wave.launch.shared)
-        return
-    frame: Frame | None = group.frame
-    while frame is not None:
-        yield from ((region, frame) for region in frame.regions.values())
-        frame = frame.parent
-
-
 def _access(
     request: Request,
     group: Group,
-    index: Index | None,
+    index: np.ndarray | None,
     space: StateSpace,
     frame: Frame | None,
-    region: Region,
+    region: Region | None,
     offsets: np.ndarray,
     low: int,
     high: int,
@@ -97,7 +89,10 @@ def _access(
         storage = frame.storage
         rows = np.arange(len(threads)) if len(threads) == len(frame.threads) else frame.threads.searchsorted(threads)
         offsets = offsets + rows * frame.stride
-    return Access(request, group, index, threads, space, storage, offsets, region, low, high)
+    return Access(
+        request, request.site.line or group.frame.line, index, threads, space, storage, offsets, region, low, high,
+        wave.execution.steps, wave.has_waiters,
+    )  # fmt: skip
 
 
 def _scattered(request: Request, group: Group, addresses: np.ndarray) -> Iterator[Access]:
@@ -123,8 +118,7 @@ def _within(
     else:
         valid, accesses = _in_regions(request, group, space, index, addresses)
     if not valid.all():
-        stray = Stray(request, group, group.threads[index[~valid]], space, addresses[~valid])
-        group.wave.observer.strayed(stray)
+        handle_invalid(request, group, space, index[~valid], addresses[~valid])
     yield from accesses
 
 
@@ -132,7 +126,7 @@ def _in_regions(
     request: Request, group: Group, space: StateSpace, index: np.ndarray, addresses: np.ndarray
 ) -> tuple[np.ndarray, list[Access]]:
     valid, accesses = np.zeros(len(index), bool), []
-    for region, frame in regions(group, space):
+    for region, frame in group.regions(space):
         inside = (addresses >= region.address) & (addresses <= region.address + region.nbytes - request.width)
         if inside.any():
             valid |= inside
@@ -159,9 +153,8 @@ def _in_allocations(
     first, last = _bounds(owners)
     low, high = _bounds(inside)
     region = live[first] if first == last else None
-    offsets, threads = inside + places[owners], group.threads[index]
-    return valid, Access(
-        request, group, index, threads, "global", memory.storage, offsets, region, low, high + request.width
+    return valid, _access(
+        request, group, index, "global", None, region, inside + places[owners], low, high + request.width
     )
 
 
@@ -173,15 +166,16 @@ def _process_storage() -> Storage:
 
 def _in_process(request: Request, group: Group, index: np.ndarray, addresses: np.ndarray) -> Access:
     """In `legacy` mode a kernel is ordinary host code: whatever this process may touch, it may touch."""
-    launch = group.wave.launch
+    execution = group.wave.execution
     writing = request.action != "read"
-    if writing not in launch.host_ranges:
-        launch.host_ranges[writing] = np.array(host_ranges(writing), np.int64).T
-    starts, ends = launch.host_ranges[writing]
+    if writing not in execution.host_ranges:
+        execution.host_ranges[writing] = np.array(host_ranges(writing), np.int64).T
+    starts, ends = execution.host_ranges[writing]
     owners = starts.searchsorted(addresses, "right") - 1
     outside = (owners < 0) | (addresses > ends[owners] - request.width)
     threads = pick(group.threads, index)
     if outside.any():
         message = "the kernel crashed\nIt used an address that belongs to nothing in this process."
-        launch.stop("crash", group.line(request.site), message, threads[outside], ILLEGAL_ADDRESS)
-    return Access(request, group, index, threads, "global", _process_storage(), addresses - _FIRST_PAGE, None, 0, 0)
+        execution.stop("crash", group.line(request.site), message, threads[outside], ILLEGAL_ADDRESS)
+    access = _access(request, group, index, "global", None, None, addresses - _FIRST_PAGE, 0, 0)
+    return replace(access, storage=_process_storage())

@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from cuda_clinic.emulator.execute.launch import Launch
 from cuda_clinic.emulator.execute.state import Group
 from cuda_clinic.emulator.flow.idioms import CLOCKS
 from cuda_clinic.emulator.kernel import RESERVED_SHARED
+from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.trace import Dim3
 
 MULTIPROCESSORS = 132
@@ -74,7 +74,7 @@ def special(name: str) -> Callable[[Group], np.ndarray] | None:
 
 def _clock(group: Group) -> np.ndarray:
     """Time speeds up the more it is looked at, so that a deliberate delay passes in few steps."""
-    launch = group.wave.launch
-    launch.clock += min(launch.clock // 8 + 64, _LONGEST_TICK)
-    launch.changes += 1
-    return np.array([launch.clock + launch.steps], np.uint64)
+    execution = group.wave.execution
+    execution.clock += min(execution.clock // 8 + 64, _LONGEST_TICK)
+    execution.changes += 1
+    return np.array([execution.clock + execution.steps], np.uint64)

@@ -1,28 +1,32 @@
-"""Threads in flight: groups that stand at the same instruction, and their call frames."""
+"""Threads in flight: groups that stand at the same instruction, their call frames, and the wave that holds them."""
 
-from collections.abc import Callable, Collection, Sequence
+import heapq
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
+from cuda_clinic.emulator.events import StateSpace
+from cuda_clinic.emulator.execute.execution import Execution
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import Flow
+from cuda_clinic.emulator.grid import ResidentBlocks
+from cuda_clinic.emulator.kernel import RESERVED_SHARED
+from cuda_clinic.emulator.lanes import Index, combine, combine_masks, interleave, pick
 from cuda_clinic.emulator.storage import Region, Storage
-
-if TYPE_CHECKING:
-    from cuda_clinic.emulator.execute.wave import Wave
 
 # One entry a thread, or a single entry that all share. A parameter has a second axis, for its bytes.
 # An array is never changed once it is in a register, so it can be shared and logged without a copy.
 Registers = dict[str, np.ndarray]
 Step = Callable[["Group"], None]
 End = Callable[["Group"], "Group | None"]  # moves a group on and returns it, or hands it to the scheduler
-Index = np.ndarray | slice
+Helper = TypeVar("Helper")
 
 
 @dataclass(eq=False, slots=True)
-class Block:
+class BasicBlock:
     """A decoded basic block."""
 
     rank: int
@@ -39,7 +43,7 @@ class Frame:
 
     flow: Flow
     threads: np.ndarray
-    caller: "Group | None" = None  # as it was at the call, standing at the block to return to
+    caller: "Group | None" = None  # as it was at the call, standing at the basic block to return to
     results: Sequence[str] = ()
     line: int | None = None  # of the call, which stands in for the lines of library code
     path: tuple[int, ...] = ()  # sorts the groups inside a call where the call itself stands
@@ -54,14 +58,14 @@ class Frame:
 
 @dataclass(eq=False, slots=True)
 class Group:
-    """Threads at the start of one block in one frame, with registers of their own. `threads` is sorted.
+    """Threads at the start of one basic block in one frame, with registers of their own. `threads` is sorted.
 
     `undefined` has a mask of undefined bits for just those registers that have any.
     """
 
     wave: "Wave"
     frame: Frame
-    block: Block
+    basic_block: BasicBlock
     threads: np.ndarray
     registers: Registers
     undefined: Registers
@@ -69,18 +73,28 @@ class Group:
 
     @property
     def key(self) -> tuple[int, ...]:
-        return (*self.frame.path, self.block.rank)
+        return (*self.frame.path, self.basic_block.rank)
 
     def line(self, site: Site) -> int | None:
         return site.line or self.frame.line
 
-    def part(self, index: Index, block: Block, keep: Collection[str] | None = None) -> "Group":
-        """Some of the threads, at a block, with only the registers that are still needed there."""
-        live = block.live if keep is None else keep
+    def regions(self, space: StateSpace) -> Iterator[tuple[Region, Frame | None]]:
+        """The shared variables, or the local variables of every call that has not returned."""
+        if space == "shared":
+            yield from ((region, None) for region in self.wave.launch.shared)
+            return
+        frame: Frame | None = self.frame
+        while frame is not None:
+            yield from ((region, frame) for region in frame.regions.values())
+            frame = frame.parent
+
+    def part(self, index: Index, target: BasicBlock, keep: Collection[str] | None = None) -> "Group":
+        """Some of the threads, at a basic block, with only the registers that are still needed there."""
+        live = target.live if keep is None else keep
         registers = {name: pick(value, index) for name, value in self.registers.items() if name in live}
         masks = ((name, pick(mask, index)) for name, mask in self.undefined.items() if name in live)
         undefined = {name: mask for name, mask in masks if np.count_nonzero(mask)}
-        return Group(self.wave, self.frame, block, self.threads[index], registers, undefined)
+        return Group(self.wave, self.frame, target, self.threads[index], registers, undefined)
 
     def set(self, name: str, value: np.ndarray, undefined: np.ndarray | None = None) -> None:
         self.registers[name] = value
@@ -90,71 +104,54 @@ class Group:
             self.undefined.pop(name, None)
 
 
-def pick(values: np.ndarray, index: Index) -> np.ndarray:
-    """Some threads' entries of an array that may have one entry for all."""
-    return values if len(values) == 1 else values[index]
+class Wave(ResidentBlocks):
+    """The blocks that run together, with their shared memory and the groups that are ready to run."""
 
+    def __init__(self, execution: Execution, blocks: range) -> None:
+        super().__init__(execution.launch.grid, blocks)
+        self.execution = execution
+        self.launch = execution.launch
+        self.observer = execution.observer
+        self.threads = self.alive.ravel().nonzero()[0] + self.first
+        self.first_step = execution.steps
+        self.running: Group | None = None
+        self.has_waiters = False  # whether threads stand at a barrier or a warp-wide instruction
+        self.ready: dict[tuple[int, ...], list[Group]] = {}
+        self.keys: list[tuple[int, ...]] = []  # those of `ready`, as a heap
+        self._helpers: dict[object, Any] = {}
 
-def spread(values: np.ndarray, count: int) -> np.ndarray:
-    """One entry for each thread."""
-    return values if len(values) == count else values.repeat(count, axis=0)
+    def own(self, kind: Callable[["Wave"], Helper]) -> Helper:
+        """This wave's one instance of a class that keeps state for some instructions, such as `Barriers`."""
+        return self._helpers.get(kind) or self._helpers.setdefault(kind, kind(self))
 
+    @cached_property
+    def shared(self) -> Storage:
+        storage = Storage.fresh(self.blocks * self.launch.shared_stride)
+        for region in self.launch.shared:
+            if region.name == RESERVED_SHARED.name:  # the driver clears this one
+                for array in (storage.data, storage.undefined):
+                    array.reshape(self.blocks, -1)[:, region.offset : region.offset + region.nbytes] = 0
+        return storage
 
-def where(chosen: np.ndarray) -> Index:
-    """The positions of the true entries, of which there is at least one; a slice if they are adjacent."""
-    index = chosen.nonzero()[0]
-    first, last = index.item(0), index.item(-1)
-    return slice(first, last + 1) if last - first + 1 == len(index) else index
+    def schedule(self, group: Group) -> None:
+        key = group.key
+        if key not in self.ready:
+            self.ready[key] = []
+            heapq.heappush(self.keys, key)
+        self.ready[key].append(group)
 
-
-def position(threads: np.ndarray, thread: int) -> int | None:
-    """Where a thread stands in a sorted array."""
-    index = int(threads.searchsorted(thread))
-    return index if index < len(threads) and threads[index] == thread else None
-
-
-def interleave(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The sorted union of disjoint sets of threads, and where each set's members stand in it."""
-    joined = np.concatenate(parts)
-    order = joined.argsort(kind="stable")
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    positions, start = [], 0
-    for part in parts:
-        positions.append(places[start : start + len(part)])
-        start += len(part)
-    return joined[order], positions
-
-
-def combine(values: Sequence[np.ndarray], positions: Sequence[Index], count: int) -> np.ndarray:
-    """One array from the arrays of several sets of threads."""
-    first = values[0]
-    if len(first) == 1:
-        bits = first.tobytes()
-        if all(value is first or (len(value) == 1 and value.tobytes() == bits) for value in values):
-            return first
-    merged = np.empty((count, *first.shape[1:]), first.dtype)
-    for value, places in zip(values, positions, strict=True):
-        merged[places] = value if value.dtype is first.dtype else value.view(first.dtype)
-    return merged
-
-
-def combine_masks(masks: Sequence[np.ndarray | None], positions: Sequence[Index], count: int) -> np.ndarray | None:
-    """As `combine`, where None stands for no undefined bit."""
-    example = next((mask for mask in masks if mask is not None), None)
-    if example is None:
-        return None
-    clear = np.zeros_like(example[:1])
-    return combine([clear if mask is None else mask for mask in masks], positions, count)
+    def retire(self, threads: np.ndarray) -> None:
+        super().retire(threads)
+        self.observer.exited(threads)
 
 
 def merge(groups: Sequence[Group]) -> Group:
-    """Reconverge groups that stand at the same block of the same frame."""
+    """Reconverge groups that stand at the same basic block of the same frame."""
     first = groups[0]
     threads, positions = interleave([group.threads for group in groups])
-    merged = Group(first.wave, first.frame, first.block, threads, {}, {})
+    merged = Group(first.wave, first.frame, first.basic_block, threads, {}, {})
     tainted = any(group.undefined for group in groups)
-    for name in first.block.live.intersection(*(group.registers for group in groups)):
+    for name in first.basic_block.live.intersection(*(group.registers for group in groups)):
         value = combine([group.registers[name] for group in groups], positions, len(threads))
         masks = [group.undefined.get(name) for group in groups] if tainted else ()
         merged.set(name, value, combine_masks(masks, positions, len(threads)))

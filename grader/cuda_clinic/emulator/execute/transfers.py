@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cuda_clinic.emulator import ptx
-from cuda_clinic.emulator.execute.observer import Access, Request, StateSpace
+from cuda_clinic.emulator.events import Access, Request, StateSpace
 from cuda_clinic.emulator.execute.operands import (
     I64,
     Operands,
@@ -16,11 +16,12 @@ from cuda_clinic.emulator.execute.operands import (
     items_of,
 )
 from cuda_clinic.emulator.execute.spaces import resolve
-from cuda_clinic.emulator.execute.state import Group, Step, pick, spread
+from cuda_clinic.emulator.execute.state import Group, Step, Wave
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.idioms import is_atomic, is_volatile
 from cuda_clinic.emulator.flow.values import address_of, names_in
-from cuda_clinic.emulator.module import WINDOWS
+from cuda_clinic.emulator.lanes import pick, spread
+from cuda_clinic.emulator.loading import WINDOWS
 from cuda_clinic.emulator.streams import Action
 
 _SPACES: dict[str, StateSpace] = {
@@ -45,7 +46,7 @@ def locator(operands: Operands, site: Site, action: Action, width: int) -> Locat
     address = address_of(site.instruction)
     if address is None:
         raise Undecodable
-    request = Request(site, action, space_of(site.instruction), width)
+    request = Request(site, operands.flow, action, space_of(site.instruction), width)
     base, displacement = address.base or ptx.Immediate(0), address.offset
     if isinstance(base, ptx.Symbol) and request.space is None:
         displacement += WINDOWS.get(operands.space_of(base.name), 0)
@@ -61,23 +62,16 @@ def locator(operands: Operands, site: Site, action: Action, width: int) -> Locat
     return locate
 
 
-def element_indices(access: Access, size: int, count: int) -> list[np.ndarray]:
-    """For each element of a vector, its places in the storage's view with elements of that size."""
-    first = access.offsets >> (size.bit_length() - 1) if size > 1 else access.offsets
-    return [first] if count == 1 else [first + number for number in range(count)]
-
-
-def undefined_bits(access: Access, size: int, indices: Sequence[np.ndarray]) -> list[np.ndarray] | None:
+def undefined_bits(wave: Wave, access: Access, size: int, indices: Sequence[np.ndarray]) -> list[np.ndarray] | None:
     """The masks of the elements, or None when all are defined."""
-    launch, storage = access.group.wave.launch, access.storage
-    if launch.memory.legacy or launch.defined.covers(access):
+    if wave.launch.memory.legacy or wave.execution.defined.covers(access):
         return None
-    masks = [storage.undefined_words[size].take(index) for index in indices]
+    masks = [access.storage.undefined_words[size].take(index) for index in indices]
     return masks if any(map(np.count_nonzero, masks)) else None
 
 
 def gathered(group: Group, parts: list[tuple[Access, np.ndarray]], dtype: np.dtype) -> np.ndarray:
-    """One array for the group from its accesses' arrays. Threads that strayed get zero."""
+    """One array for the group from its accesses' arrays. Threads with invalid addresses get zero."""
     if len(parts) == 1 and parts[0][0].index is None:
         return parts[0][1]
     whole = np.zeros(len(group.threads), dtype)
@@ -101,28 +95,28 @@ def load(operands: Operands, site: Site) -> Step:
     may_be_pointer = size == 8 and dtype.kind != "f"
     acquires = is_atomic(instruction) or is_volatile(instruction)
 
-    def fetch(access: Access) -> tuple[list[np.ndarray], list[np.ndarray] | None]:
-        observer = access.group.wave.observer
+    def fetch(wave: Wave, access: Access) -> tuple[list[np.ndarray], list[np.ndarray] | None]:
+        observer = wave.observer
         observer.accessing(access)
-        indices = element_indices(access, size, count)
+        indices = access.element_indices(size, count)
         words = access.storage.words[size]
-        values, masks = [words.take(index) for index in indices], undefined_bits(access, size, indices)
+        values, masks = [words.take(index) for index in indices], undefined_bits(wave, access, size, indices)
         if masks:
             observer.loaded_undefined(access, masks)
         if may_be_pointer:
-            observer.loaded_pointers(site, access.group, access, values)
+            observer.loaded_pointers(site, access.threads, access, values)
         if acquires:
-            observer.acquired(access.threads)
+            observer.acquired(access)
         return values, masks
 
     def step(group: Group) -> None:
         accesses = locate(group)
         if len(accesses) == 1 and accesses[0].index is None:
-            values, masks = fetch(accesses[0])
+            values, masks = fetch(group.wave, accesses[0])
             for number, write in enumerate(writers):
                 write(group, values[number], masks[number] if masks else None)
             return
-        fetched = [(access, *fetch(access)) for access in accesses]
+        fetched = [(access, *fetch(group.wave, access)) for access in accesses]
         for number, write in enumerate(writers):
             value = gathered(group, [(access, values[number]) for access, values, _ in fetched], bits)
             tainted = [(access, masks[number]) for access, _, masks in fetched if masks]
@@ -154,24 +148,24 @@ def store(operands: Operands, site: Site) -> Step:
             own_masks = masks and [own(access, mask) for mask in masks]
             if own_masks:
                 group.wave.observer.storing_undefined(access, names, own_masks)
-            _put(access, size, [own(access, value) for value in values], own_masks)
+            _put(group.wave, access, size, [own(access, value) for value in values], own_masks)
 
     return step
 
 
-def _put(access: Access, size: int, values: list[np.ndarray], masks: list[np.ndarray] | None) -> None:
-    launch, storage = access.group.wave.launch, access.storage
-    launch.observer.accessing(access, values)
+def _put(wave: Wave, access: Access, size: int, values: list[np.ndarray], masks: list[np.ndarray] | None) -> None:
+    execution, storage = wave.execution, access.storage
+    wave.observer.accessing(access, values)
     if masks and access.space == "global":
-        launch.defined.forget()
-    indices, words = element_indices(access, size, len(values)), storage.words[size]
+        execution.defined.forget()
+    indices, words = access.element_indices(size, len(values)), storage.words[size]
     for number, index in enumerate(indices):
         # Where all threads store to one place, the last of them wins.
         value = values[number][-1:] if len(index) == 1 else values[number]
-        if not launch.watching or (words.take(index) != value).any():
-            launch.changes += 1
+        if not execution.watching or (words.take(index) != value).any():
+            execution.changes += 1
         words[index] = value
-        if not launch.memory.legacy:
+        if not wave.launch.memory.legacy:
             storage.undefined_words[size][index] = spread(masks[number][-len(index) :], len(index)) if masks else 0
 
 

@@ -4,8 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from cuda_clinic.emulator.execute.meetings import Collective, Exchange, Masks, Teams, Values
-from cuda_clinic.emulator.execute.observer import Arrival
+from cuda_clinic.emulator.events import Arrival
 from cuda_clinic.emulator.execute.operands import (
     BOOL,
     U32,
@@ -16,9 +15,11 @@ from cuda_clinic.emulator.execute.operands import (
     fill,
     items_of,
 )
-from cuda_clinic.emulator.execute.state import Block, End, Group, Step, spread
+from cuda_clinic.emulator.execute.state import BasicBlock, End, Group, Step
+from cuda_clinic.emulator.execute.warp_sync import Collective, Exchange, Masks, Teams, Values, WarpSync
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import names_in
+from cuda_clinic.emulator.lanes import spread
 from cuda_clinic.emulator.ptx import Instruction
 
 REDUCERS: dict[str, np.ufunc] = {
@@ -125,7 +126,7 @@ def _signature(instruction: Instruction) -> tuple[Exchange, list[np.dtype], list
     raise Undecodable
 
 
-def warp_wide(operands: Operands, site: Site, following: Block) -> End:
+def warp_wide(operands: Operands, site: Site, following: BasicBlock) -> End:
     instruction = site.instruction
     exchange, results, sources = _signature(instruction)
     targets = items_of(instruction.operands[0]) if results else ()
@@ -142,9 +143,9 @@ def warp_wide(operands: Operands, site: Site, following: Block) -> End:
     def end(group: Group) -> Group | None:
         if group.undefined:
             check_defined(group, site, "branch", mask_names)
-        group.block = following
-        arrival = Arrival(site, group.line(site), group.threads, group.wave.launch.steps)
-        return group.wave.meetings.arrive(arrival, group, collective)
+        group.basic_block = following
+        arrival = Arrival(site, group.line(site), group.threads, group.wave.execution.steps)
+        return group.wave.own(WarpSync).arrive(arrival, group, collective)
 
     return end
 

@@ -8,10 +8,10 @@ from cuda_clinic.emulator.flow.graph import Node, Site, guard_register, ordered_
 from cuda_clinic.emulator.ptx import (
     Address,
     Function,
-    Group,
     Instruction,
     Negated,
     Operand,
+    OperandList,
     Pair,
     Register,
     Symbol,
@@ -30,7 +30,7 @@ def names_in(operand: Operand | None) -> Iterator[str]:
             yield name
         case Address(base):
             yield from names_in(base)
-        case Vector(items) | Group(items):
+        case Vector(items) | OperandList(items):
             for item in items:
                 yield from names_in(item)
         case Pair(first, second):

@@ -136,9 +136,9 @@ class BodyReader:
         self._function.body.append(ptx.Instruction(opcode, tuple(modifiers), operands, guard, *self._lines.current))
 
     def _call_operands(self, operands: tuple[ptx.Operand, ...]) -> tuple[ptx.Operand, ...]:
-        nothing = ptx.Group(())
-        match operands if operands and isinstance(operands[0], ptx.Group) else (nothing, *operands):
-            case (results, ptx.Symbol() | ptx.Register() as target, ptx.Group() as arguments, *_):
+        nothing = ptx.OperandList(())
+        match operands if operands and isinstance(operands[0], ptx.OperandList) else (nothing, *operands):
+            case (results, ptx.Symbol() | ptx.Register() as target, ptx.OperandList() as arguments, *_):
                 return results, target, arguments
             case (results, ptx.Symbol() | ptx.Register() as target, *_):
                 return results, target, nothing
@@ -152,7 +152,7 @@ class BodyReader:
             if tokens.accept("["):
                 return self._address()
             if tokens.accept("("):
-                return ptx.Group(tokens.until(")", self._operand))
+                return ptx.OperandList(tokens.until(")", self._operand))
             if tokens.accept("!"):
                 return self._negated()
         operand = ptx.Vector(tokens.until("}", self._operand)) if tokens.accept("{") else self._named()
@@ -164,11 +164,11 @@ class BodyReader:
             raise self._tokens.error("only a declared predicate can be negated")
         return ptx.Negated(register)
 
-    def _address(self) -> ptx.Address | ptx.Group:
+    def _address(self) -> ptx.Address | ptx.OperandList:
         tokens = self._tokens
         base = self._operand()
         if tokens.accept(","):
-            return ptx.Group((base, *tokens.until("]", self._operand)))
+            return ptx.OperandList((base, *tokens.until("]", self._operand)))
         offset = tokens.offset()
         tokens.expect("]")
         match base:

@@ -1,4 +1,4 @@
-"""The rendezvous of the lanes that a warp-wide instruction's mask names.
+"""Makes a warp-wide instruction wait for all the lanes that its mask names.
 
 As on GPUs since Volta, lanes may meet from different branches, provided that they run the same kind of instruction
 with the same mask. Lanes that have exited are not waited for.
@@ -6,23 +6,20 @@ with the same mask. Lanes that have exited are not waited for.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cuda_clinic.emulator.execute.observer import Arrival
+from cuda_clinic.emulator.events import Arrival
 from cuda_clinic.emulator.execute.operands import U32, MaskReader, Reader, Writer
-from cuda_clinic.emulator.execute.state import Group, Index, combine, combine_masks, interleave, pick, spread
+from cuda_clinic.emulator.execute.state import Group, Wave
+from cuda_clinic.emulator.lanes import Index, combine, combine_masks, interleave, pick, spread
 from cuda_clinic.emulator.limits import WARP
-
-if TYPE_CHECKING:
-    from cuda_clinic.emulator.execute.wave import Wave
 
 
 class Teams:
     """Sorted threads, divided into teams that share a warp and a mask."""
 
-    def __init__(self, wave: "Wave", threads: np.ndarray, masks: np.ndarray) -> None:
+    def __init__(self, wave: Wave, threads: np.ndarray, masks: np.ndarray) -> None:
         self.wave = wave
         self.threads = threads
         self.lanes = threads & 31
@@ -70,12 +67,12 @@ class _Waiter:
     masks: np.ndarray
 
     def part(self, chosen: np.ndarray) -> "_Waiter":
-        group = self.group.part(chosen, self.group.block, keep=self.group.registers)
+        group = self.group.part(chosen, self.group.basic_block, keep=self.group.registers)
         return _Waiter(replace(self.arrival, threads=group.threads), group, self.collective, pick(self.masks, chosen))
 
 
-class Meetings:
-    def __init__(self, wave: "Wave") -> None:
+class WarpSync:
+    def __init__(self, wave: Wave) -> None:
         self._wave = wave
         self.waiting: list[_Waiter] = []
 
@@ -90,6 +87,7 @@ class Meetings:
         waiter = _Waiter(arrival, group, collective, teams.masks)
         if teams.awaited().any():
             self.waiting.append(waiter)
+            self._wave.has_waiters = True
             return None
         self._exchange([waiter], teams, [slice(None)])
         return group
@@ -100,7 +98,7 @@ class Meetings:
         released = False
         for kind in dict.fromkeys(waiter.collective.kind for waiter in waiting):
             waiters = [waiter for waiter in waiting if waiter.collective.kind == kind]
-            ready = waiters if force else self._sift(waiters)
+            ready = waiters if force else self._take_ready(waiters)
             if ready:
                 released = True
                 self._exchange(ready, *self._teams(ready))
@@ -113,7 +111,7 @@ class Meetings:
         masks = combine([waiter.masks for waiter in waiters], positions, len(threads))
         return Teams(self._wave, threads, masks), positions
 
-    def _sift(self, waiters: list[_Waiter]) -> list[_Waiter]:
+    def _take_ready(self, waiters: list[_Waiter]) -> list[_Waiter]:
         """Those that can go on. The others wait again."""
         teams, positions = self._teams(waiters)
         awaited, ready = spread(teams.awaited(), len(teams.threads)), []

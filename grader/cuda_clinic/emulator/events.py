@@ -1,0 +1,168 @@
+"""What the executor tells the observers of a launch.
+
+Events are plain data: thread ids (those of `Grid`), lines, facts about the code, and places in storage. An observer
+may keep an event and its arrays, and must change neither. Storage holds the bytes as they are now, so an observer
+that needs them reads them during the call.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from cuda_clinic.emulator.flow.graph import Site
+from cuda_clinic.emulator.flow.values import Flow
+from cuda_clinic.emulator.memory import Allocation
+from cuda_clinic.emulator.storage import Region, Storage
+from cuda_clinic.emulator.streams import Action
+
+StateSpace = Literal["global", "shared", "local"]
+Sink = Literal["branch", "address", "atomic", "printf"]  # what an undefined value can reach
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Request:
+    """One memory instruction."""
+
+    site: Site
+    flow: Flow  # of its function
+    action: Action
+    space: StateSpace | None  # None for a generic address
+    width: int
+
+
+@dataclass(eq=False, slots=True)
+class Access:
+    """Threads that run one memory instruction together, with valid addresses in one storage."""
+
+    request: Request
+    line: int | None
+    index: np.ndarray | None  # their positions among all threads that run the instruction; None for all
+    threads: np.ndarray
+    space: StateSpace
+    storage: Storage
+    offsets: np.ndarray  # in the storage: one for each thread, or one for all
+    region: Region | None  # None when they lie in several allocations
+    low: int  # the bytes lie from `low` up to `high`, counted from the region's start
+    high: int
+    time: int  # the launch's step count
+    others_wait: bool  # some threads of the wave stand at a barrier or a warp-wide instruction
+
+    def element_indices(self, size: int, count: int) -> list[np.ndarray]:
+        """For each element of a vector, its places in the storage's view with elements of that size."""
+        first = self.offsets >> (size.bit_length() - 1) if size > 1 else self.offsets
+        return [first] if count == 1 else [first + number for number in range(count)]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class InvalidAccess:
+    """Threads whose addresses lead to no live memory."""
+
+    request: Request
+    line: int | None
+    threads: np.ndarray
+    space: StateSpace
+    addresses: np.ndarray
+    nearest: Region | None  # to the first address
+    fatal: bool  # the kernel stops; otherwise loads give zero and stores are dropped
+    returned: bool = False  # the first address is in the frame of a call that has returned
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class UndefinedUse:
+    """Undefined bits decided something."""
+
+    site: Site
+    flow: Flow
+    line: int | None
+    threads: np.ndarray
+    sink: Sink
+    registers: Sequence[str] = ()  # none when the bits are in the memory that the instruction reads
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Arrival:
+    """Threads at a barrier or a warp-wide instruction."""
+
+    site: Site
+    line: int | None
+    threads: np.ndarray
+    time: int  # the launch's step count when they came
+
+
+class Observer:
+    """The events of one launch. A subclass overrides those that it needs. No observer changes what runs."""
+
+    def wave_started(self, blocks: range) -> None:
+        """More blocks begin, with shared memory of their own. All earlier ones have finished."""
+
+    def exited(self, threads: np.ndarray) -> None:
+        """The threads have ended."""
+
+    def accessing(self, access: Access, values: list[np.ndarray] | None = None) -> None:
+        """Memory is about to be read or changed. A store gives its values, one array for each vector element."""
+
+    def invalid_access(self, access: InvalidAccess) -> None:
+        """Threads used addresses that are not valid."""
+
+    def misaligned(self, access: Access) -> None:
+        """Threads used addresses that are no multiple of the width. The kernel stops afterwards."""
+
+    def freeing(self, allocation: Allocation) -> None:
+        """A kernel frees memory, so its place in storage may be used again."""
+
+    def loaded_pointers(self, site: Site, threads: np.ndarray, access: Access | None, values: list[np.ndarray]) -> None:
+        """Eight-byte integers were loaded; without an access, from a parameter of the kernel."""
+
+    def loaded_undefined(self, access: Access, masks: list[np.ndarray]) -> None:
+        """A load or an atomic met undefined bytes."""
+
+    def storing_undefined(self, access: Access, registers: Sequence[str], masks: list[np.ndarray]) -> None:
+        """Registers with undefined bits are about to be stored."""
+
+    def used_undefined(self, use: UndefinedUse) -> None:
+        """Undefined bits decided a branch, an address, an atomic or what printf shows."""
+
+    def fenced(self, threads: np.ndarray, whole_device: bool) -> None:
+        """The threads' earlier accesses can now be handed on through an atomic."""
+
+    def acquired(self, access: Access) -> None:
+        """The threads have read an atomic or volatile value, which another thread may have signalled with."""
+
+    def passed_barrier(self, arrivals: list[Arrival], everyone: bool) -> None:
+        """A barrier let these threads go on. `everyone` says that they are all that is left of the wave."""
+
+    def stuck_at_barrier(self, arrivals: list[Arrival]) -> None:
+        """No thread can go on. The kernel stops afterwards."""
+
+    def met_in_warp(self, arrival: Arrival, missing: np.ndarray | None) -> None:
+        """A warp-wide instruction ran. `missing` has, for each thread, the lanes in its mask that took no part."""
+
+    def left_out_of_mask(self, arrival: Arrival, masks: np.ndarray) -> None:
+        """These threads gave a mask that does not name them."""
+
+    def shuffled_from_absent(self, arrival: Arrival, lanes: np.ndarray) -> None:
+        """These threads asked for the values of lanes that took no part."""
+
+    def synced_warp(self, threads: np.ndarray) -> None:
+        """The threads have passed __syncwarp."""
+
+
+def combined(observers: Sequence[Observer]) -> Observer:
+    """One observer that passes each event to those of the list that override it, in order."""
+    whole = Observer()
+    for event, ignore in vars(Observer).items():
+        if not event.startswith("_"):
+            listeners = [getattr(each, event) for each in observers if getattr(type(each), event) is not ignore]
+            if listeners:
+                setattr(whole, event, listeners[0] if len(listeners) == 1 else _calling(listeners))
+    return whole
+
+
+def _calling(listeners: list[Callable[..., None]]) -> Callable[..., None]:
+    def call(*arguments: Any) -> None:
+        for listener in listeners:
+            listener(*arguments)
+
+    return call

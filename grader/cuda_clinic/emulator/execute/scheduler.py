@@ -1,0 +1,47 @@
+"""Runs the groups of one wave until all its threads have ended.
+
+The group at the earliest basic block runs first, and groups that meet are merged, which is how threads reconverge. A
+group in a loop that may be waiting for others is parked until they have had their turn, which makes it fair.
+"""
+
+import heapq
+
+from cuda_clinic.emulator.execute.barriers import Barriers
+from cuda_clinic.emulator.execute.loops import Loops
+from cuda_clinic.emulator.execute.state import Group, Wave, merge
+from cuda_clinic.emulator.execute.warp_sync import WarpSync
+from cuda_clinic.emulator.limits import LANES_PER_STEP
+
+
+def run_wave(wave: Wave, start: Group) -> None:
+    wave.schedule(start)
+    while wave.alive_count:
+        if wave.keys:
+            groups = wave.ready.pop(heapq.heappop(wave.keys))
+            _advance(wave, merge(groups) if len(groups) > 1 else groups[0])
+        else:
+            _unblock(wave)
+
+
+def _advance(wave: Wave, group: Group | None) -> None:
+    """Run a group until it waits, ends, or is no longer the earliest."""
+    execution, keys = wave.execution, wave.keys
+    while group is not None:
+        if keys and group.key >= keys[0]:
+            wave.schedule(group)
+            return
+        wave.running = group
+        code = group.basic_block
+        execution.steps += code.cost + code.cost * len(group.threads) // LANES_PER_STEP
+        for step in code.steps:
+            step(group)
+        group = code.end(group)
+
+
+def _unblock(wave: Wave) -> None:
+    """Every thread is waiting for something."""
+    warps, barriers = wave.own(WarpSync), wave.own(Barriers)
+    released = warps.release() or barriers.release()
+    if not wave.own(Loops).resume(others_can_run=released) and not released and not warps.release(force=True):
+        barriers.give_up()
+    wave.has_waiters = bool(barriers.waiting or warps.waiting)
