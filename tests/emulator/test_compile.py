@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import types
 
 import pytest
 
@@ -112,14 +113,28 @@ def test_equal_requests_compile_once_and_write_no_file(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_headers_of_a_conda_prefix(tmp_path, monkeypatch):
-    include = tmp_path / "targets/x86_64-linux/include"
-    for marker in ("cuda_fp16.h", "cccl/cuda/std/type_traits", "crt/host_defines.h"):
-        (include / marker).parent.mkdir(parents=True, exist_ok=True)
-        (include / marker).touch()
-    monkeypatch.setattr(sys, "path", [])
-    monkeypatch.setattr(sys, "prefix", str(tmp_path))
-    assert compiler.include_folders.__wrapped__() == (include, include / "cccl")
+@pytest.mark.parametrize(
+    ("library", "folders"),
+    [
+        ("targets/sbsa-linux/lib", ["targets/sbsa-linux/include", "targets/sbsa-linux/include/cccl"]),
+        ("nvidia/cu13/lib", ["nvidia/cu13/include", "nvidia/cu13/include/cccl"]),
+        ("nvidia/cuda_nvrtc/lib", ["nvidia/cuda_runtime/include", "nvidia/cuda_cccl/include"]),
+        ("usr/lib/aarch64-linux-gnu", ["usr/include"]),
+    ],
+)
+def test_the_headers_are_those_of_the_loaded_nvrtc(tmp_path, monkeypatch, library, folders):
+    headers = {"cuda_fp16.h": folders[0], "crt/host_defines.h": folders[0], "cuda/std/type_traits": folders[-1]}
+    for marker, folder in headers.items():
+        for path in (
+            tmp_path / folder / marker,
+            tmp_path / "nvidia/cu13/include" / marker.replace("cuda/", "cccl/cuda/"),
+        ):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+    compiler.warm()
+    loaded = types.SimpleNamespace(abs_path=tmp_path / library / "libnvrtc.so")
+    monkeypatch.setattr("cuda.pathfinder.load_nvidia_dynamic_lib", lambda name: loaded)
+    assert compiler.include_folders.__wrapped__() == tuple(tmp_path / folder for folder in folders)
 
 
 def python(code):

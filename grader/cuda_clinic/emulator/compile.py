@@ -1,10 +1,8 @@
 """CUDA C++ to PTX through NVRTC, which needs neither a GPU nor a driver."""
 
 import functools
-import os
 import re
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -98,19 +96,16 @@ def nvrtc_version() -> tuple[int, int]:
 
 @functools.cache
 def include_folders() -> tuple[Path, ...]:
-    """Where the CUDA headers are: in NVIDIA's wheels, else in the conda prefix, else in a system toolkit."""
-    candidates = [folder for root in _include_roots() for folder in (root, root / "cccl")]
+    """The CUDA headers that were installed with the NVRTC in use. Those of another version may not compile."""
+    _nvrtc()
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    home = Path(load_nvidia_dynamic_lib("nvrtc").abs_path).resolve().parents[1]
+    # A toolkit, conda or the CUDA 13 wheels; the CUDA 12 wheels, which have a folder each; Debian's packages.
+    roots = [home / "include", *sorted(home.parent.glob("cuda_*/include")), home.parent / "include"]
+    candidates = [folder for root in (*roots, Path("/usr/local/cuda/include")) for folder in (root, root / "cccl")]
     found = (next((folder for folder in candidates if (folder / marker).is_file()), None) for marker in _HEADER_MARKERS)
     return tuple(dict.fromkeys(folder for folder in found if folder))
-
-
-def _include_roots() -> Iterator[Path]:
-    for entry in filter(None, sys.path):
-        yield from sorted(Path(entry).glob("nvidia/*/include"))
-    prefixes = [sys.prefix, *map(os.environ.get, ("CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME")), "/usr/local/cuda", "/usr"]
-    for prefix in filter(None, prefixes):
-        yield from sorted(Path(prefix).glob("targets/*/include"))
-        yield Path(prefix, "include")
 
 
 @functools.cache
@@ -122,7 +117,7 @@ def _nvrtc() -> Any:
     except (ImportError, OSError, RuntimeError) as error:
         raise MachineError(
             "The emulator needs NVIDIA's runtime compiler, NVRTC, and could not load it. Install it with\n"
-            "  pip install 'cuda-bindings>=13,<14' 'nvidia-cuda-nvrtc>=13,<14'\n"
+            "  pip install cuda-bindings 'cuda-toolkit[cccl,cudart,nvrtc]'\n"
             f"It needs no GPU, but it does not exist for macOS. The loader said: {error}"
         ) from error
     return nvrtc
@@ -167,7 +162,7 @@ def _compile(source: str, flags: tuple[str, ...], name_expressions: tuple[str, .
 
 def _check(status: Any, log: str = "") -> None:
     if status.name == "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE":
-        raise MachineError(f"NVRTC is installed only in part. Reinstall nvidia-cuda-nvrtc. It said: {log.strip()}")
+        raise MachineError(f"NVRTC is installed only in part. Reinstall CUDA Clinic. It said: {log.strip()}")
     if status.name == "NVRTC_ERROR_OUT_OF_MEMORY":
         raise MemoryError("NVRTC ran out of memory")
     if status.name != "NVRTC_SUCCESS":
