@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from cuda_clinic.errors import MachineError
+from cuda_clinic.hosts.cpp.compiler import find_nvcc
 from cuda_clinic.runner import Runner, Sandbox, choose_backend
 
 
@@ -14,7 +15,7 @@ def _problem(attempt):
     try:
         attempt()
     except MachineError as error:
-        return str(error).split(". ")[0]
+        return str(error)
     return None
 
 
@@ -24,8 +25,9 @@ def _lacks(marker):
         return _problem(lambda: choose_backend("gpu"))
     if marker == "sandbox":
         return _problem(Sandbox.find)
-    programs = {"browser": ("chromium", "chromium-browser"), "nvcc": ("nvcc",)}[marker]
-    return None if any(map(shutil.which, programs)) else f"{programs[0]} is not installed"
+    if marker == "nvcc":
+        return _problem(find_nvcc)
+    return None if shutil.which("chromium") or shutil.which("chromium-browser") else "chromium is not installed"
 
 
 def pytest_runtest_setup(item):

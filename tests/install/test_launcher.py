@@ -45,13 +45,25 @@ def installs(checkout):
 
 
 @pytest.mark.parametrize(
-    ("driver", "target"), [(11080, "."), (12040, ".[cuda12]"), (13000, ".[cuda13]"), (14000, ".[cuda13]")]
+    ("driver", "architecture", "target"),
+    [
+        (11080, 75, "."),
+        (12040, 75, ".[cuda12]"),
+        (13000, 70, ".[cuda12]"),
+        (13000, 75, ".[cuda13]"),
+        (14000, 90, ".[cuda13]"),
+    ],
 )
-def test_cupy_fits_the_driver_and_is_installed_once(checkout, driver, target):
-    variables = fake_driver(checkout, driver)
+def test_cupy_fits_the_driver_and_the_gpu_and_is_installed_once(checkout, driver, architecture, target):
+    variables = fake_driver(checkout, driver, architecture=architecture)
     assert [launch(checkout, **variables).stdout for _ in range(2)] == ["", ""]
     assert installs(checkout) == [target]
-    assert (checkout / "calls").read_text().endswith("-m cuda_clinic doctor\n")
+    calls = (checkout / "calls").read_text()
+    assert calls.endswith("-m cuda_clinic doctor\n")
+    assert calls.count("-m cuda_clinic.hosts.cpp.install") == 1
+    pinned = (checkout / ".venv/constraints.txt").read_text()
+    assert "numpy==" in pinned
+    assert ("cuda-toolkit==13" not in pinned) == (" nvidia-cuda-nvrtc " in calls) == (target == ".[cuda12]")
 
 
 def test_a_failed_install_is_named_and_tried_again(checkout):

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from cuda_clinic.hosts.cpp.compiler import find_nvcc
 from tests.lessons.support import CATALOG
 
 PROGRAMS = sorted(CATALOG.sources.glob("*/cpp/*.cu"))
@@ -12,7 +13,10 @@ each_program = pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: f"{
 
 
 def nvcc(*arguments):
-    return subprocess.run(["nvcc", *map(str, arguments)], capture_output=True, text=True, check=False)
+    found = find_nvcc()
+    return subprocess.run(
+        [found.path, *found.options, *map(str, arguments)], capture_output=True, text=True, check=False
+    )
 
 
 @each_program

@@ -35,13 +35,14 @@ int cuDriverGetVersion(int* v) { *v = DRIVER; return 0; }
 int cuDeviceGetCount(int* n) { *n = 1; return 0; }
 int cuDeviceGet(int* d, int i) { *d = i; return 0; }
 int cuDeviceGetName(char* name, int n, int d) { strcpy(name, "Mock GPU"); return 0; }
-int cuDeviceGetAttribute(int* v, int a, int d) { *v = a == 75 ? 7 : 5; return 0; }
+int cuDeviceGetAttribute(int* v, int a, int d) { *v = a == 75 ? ARCHITECTURE / 10 : ARCHITECTURE % 10; return 0; }
 """
 
 
-def fake_driver(folder, version, status=0):
+def fake_driver(folder, version, status=0, architecture=75):
     """Build a libcuda that reports one GPU, and return the variables that make a process load it."""
-    command = ["cc", "-shared", "-fPIC", f"-DDRIVER={version}", f"-DSTATUS={status}", "-xc", "-"]
+    defined = [f"-DDRIVER={version}", f"-DSTATUS={status}", f"-DARCHITECTURE={architecture}"]
+    command = ["cc", "-shared", "-fPIC", *defined, "-xc", "-"]
     try:
         subprocess.run([*command, "-o", folder / "libcuda.so.1"], input=_FAKE_DRIVER, text=True, check=True)
     except FileNotFoundError:

@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import socket
 import sys
 from pathlib import Path
@@ -7,7 +9,7 @@ import pytest
 
 from cuda_clinic.errors import MachineError
 from cuda_clinic.exercises import bundled
-from cuda_clinic.runner import Runner, Sandbox
+from cuda_clinic.runner import Runner, Sandbox, refusals
 from tests.runner.support import BACKENDS, HEALTHY
 
 
@@ -64,9 +66,37 @@ def test_a_missing_bubblewrap_is_explained(monkeypatch, tmp_path):
         Sandbox.find()
 
 
-def test_a_bubblewrap_that_fails_is_explained(monkeypatch, tmp_path):
-    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'No permissions to create new namespace' >&2\nexit 1\n")
-    (tmp_path / "bwrap").chmod(0o755)
+def failing_bwrap(folder, complaint):
+    (folder / "bwrap").write_text(f"#!/bin/sh\necho {shlex.quote(complaint)} >&2\nexit 1\n")
+    (folder / "bwrap").chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("complaint", "container", "cure"),
+    [
+        ("loopback: Failed RTM_NEWADDR: Operation not permitted", False, "apparmor_parser -r"),
+        ("setting up uid map: Permission denied", False, "apparmor_parser -r"),
+        ("setting up uid map: Permission denied", True, "on the host.*seccomp=unconfined"),
+        ("No permissions to create a new namespace", False, "unprivileged_userns_clone=1"),
+        ("No permissions to creating new namespace", True, "seccomp=unconfined"),
+        ("Creating new namespace failed: Operation not permitted", True, "seccomp=unconfined"),
+        ("Failed to make / slave: Permission denied", True, "apparmor=unconfined"),
+        ("Can't mount proc on /newroot/proc: Operation not permitted", True, "systempaths=unconfined"),
+        ("Creating new namespace failed: nesting depth exceeded (ENOSPC)", True, "max_user_namespaces"),
+        ("something new", False, "must be allowed"),
+    ],
+)
+def test_each_refusal_of_bubblewrap_gets_its_cure(monkeypatch, tmp_path, complaint, container, cure):
+    failing_bwrap(tmp_path, complaint)
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(MachineError, match="does not work here: No permissions"):
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    monkeypatch.setattr(refusals, "in_container", lambda: container)
+    with pytest.raises(MachineError, match=f"does not work here: {re.escape(complaint)}.*{cure}.*--no-sandbox"):
         Sandbox.find()
+
+
+@pytest.mark.sandbox
+def test_a_refused_bubblewrap_gives_way_to_one_that_works(monkeypatch, tmp_path):
+    failing_bwrap(tmp_path, "loopback: Failed RTM_NEWADDR")
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert not Sandbox.find().words[0].startswith(str(tmp_path))

@@ -72,10 +72,36 @@ def _package(name: str) -> Check:
         return Check(name, "absent", f"Install it with `pip install {name}`.")
 
 
-def _tool(name: str) -> Check:
-    path = shutil.which(name)
-    missing = "Only the lessons' CUDA C++ programs need it. It comes with the CUDA Toolkit."
-    return Check(name, "ok", path) if path else Check(name, "absent", missing)
+def _cpp() -> Check:
+    from cuda_clinic.hosts.cpp.compiler import find_nvcc
+    from cuda_clinic.runner.hardware import inspect_hardware
+
+    try:
+        nvcc = find_nvcc()
+    except MachineError as error:
+        return Check("nvcc", "absent", str(error))
+    detail = "CUDA {}.{} at {}; C++ programs can be built".format(*nvcc.version, nvcc.path)
+    if (hardware := inspect_hardware()).cuda == 12:
+        try:
+            find_nvcc(hardware.cuda)
+        except MachineError as error:
+            return Check("nvcc", "absent", f"{detail} for the emulator, but not for this GPU. {error}")
+    return Check("nvcc", "ok", detail)
+
+
+def _sanitizer() -> Check:
+    path = shutil.which("compute-sanitizer")
+    missing = "It needs a GPU, and comes with the CUDA Toolkit. The course works without it."
+    return Check("compute-sanitizer", "ok" if path else "absent", path or missing)
+
+
+def _emulator() -> Check:
+    from cuda_clinic.emulator.compile import nvrtc_version
+
+    try:
+        return _trial("emulator", "emulator", "NVRTC {}.{} compiles".format(*nvrtc_version()))
+    except MachineError as error:
+        return Check("emulator", "broken", str(error))
 
 
 @app.command()
@@ -85,11 +111,12 @@ def doctor(as_json: AsJson = False) -> None:
 
     checks = [
         Check("Python", "ok", f"{platform.python_version()} at {sys.executable}"),
-        _trial("emulator", "emulator", "NVRTC compiles"),
+        _emulator(),
         _gpu(),
         _sandbox(),
         *map(_package, ("jupyterlab", "nbgrader", "ipywidgets")),
-        *map(_tool, ("nvcc", "compute-sanitizer")),
+        _cpp(),
+        _sanitizer(),
     ]
     try:
         backend: Backend | None = choose_backend()

@@ -12,8 +12,10 @@ from pathlib import Path
 
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.findings import Backend
+from cuda_clinic.runner.probe import newest_cuda
 
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
+_CUDA_13_ONLY = ("cupy-cuda13x", "nvidia-cuda-nvrtc", "nvidia-cuda-runtime", "nvidia-cuda-cccl", "nvidia-cuda-crt")
 _OR_EMULATOR = "To go on without the GPU, use --on emulator or set CLINIC_BACKEND=emulator."
 
 
@@ -31,6 +33,11 @@ class Hardware:
     gpus: tuple[Gpu, ...] = ()
     driver: int = 0  # the newest CUDA that the driver runs, as 13000 for 13.0
     problem: str | None = None
+
+    @property
+    def cuda(self) -> int:
+        """The newest major version of CUDA that the driver and every GPU run."""
+        return newest_cuda(self.driver, [gpu.architecture for gpu in self.gpus])
 
     @property
     def driver_text(self) -> str:
@@ -55,15 +62,19 @@ def inspect_hardware() -> Hardware:
     return Hardware(driver=found.driver, problem=f"There is a GPU, but its driver does not start: {cause}. {remedy}")
 
 
-def cupy_builds() -> dict[str, str]:
-    """The installed CuPy distributions and their versions."""
-    builds = {}
-    for name in ("cupy-cuda13x", "cupy-cuda12x", "cupy"):
+def _installed(*names: str) -> dict[str, str]:
+    """Those of the distributions that are installed, with their versions."""
+    versions = {}
+    for name in names:
         try:
-            builds[name] = importlib.metadata.version(name)
+            versions[name] = importlib.metadata.version(name)
         except importlib.metadata.PackageNotFoundError:
             continue
-    return builds
+    return versions
+
+
+def cupy_builds() -> dict[str, str]:
+    return _installed("cupy-cuda13x", "cupy-cuda12x", "cupy")
 
 
 def _cupy_problem(found: Hardware) -> str | None:
@@ -72,16 +83,18 @@ def _cupy_problem(found: Hardware) -> str | None:
             f"The NVIDIA driver runs CUDA {found.driver_text} at most, which is too old for CuPy 14. "
             "Update the driver to version 525 or newer."
         )
-    wanted = f"cupy-cuda{min(found.driver // 1000, 13)}x"
-    install = f"`pip install '{wanted}[ctk]>=14'`"
+    install = f"`pip install 'cupy-cuda{found.cuda}x[ctk]>=14' 'cuda-toolkit[cccl]=={found.cuda}.*'`"
     builds = cupy_builds()
+    if found.cuda == 12 and (too_new := _installed(*_CUDA_13_ONLY)):
+        limit = f"The NVIDIA driver runs CUDA {found.driver_text} at most"
+        if found.driver >= 13000:
+            limit = f"The {min(found.gpus, key=lambda gpu: gpu.architecture).name} needs CUDA 12"
+        return (
+            f"{limit}, and packages for CUDA 13 are installed, which CuPy would use. "
+            f"Run `pip uninstall {' '.join(too_new)}` and then {install}."
+        )
     if importlib.util.find_spec("cupy") is None:
         return f"There is a GPU ({found.gpus[0].name}), but CuPy is not installed. Install it with {install}."
-    if "cupy-cuda13x" in builds and found.driver < 13000:
-        return (
-            f"The NVIDIA driver runs CUDA {found.driver_text} at most, which is too old for cupy-cuda13x. "
-            f"Update the driver, or uninstall that package and run {install}."
-        )
     if any(int(version.split(".")[0]) < 14 for version in builds.values()):
         return f"The lessons need CuPy 14, and an older one is installed. Upgrade it with {install}."
     return None

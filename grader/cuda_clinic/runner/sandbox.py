@@ -1,6 +1,7 @@
 """Bubblewrap around the workers: no network, no other processes, and only an allow-list of folders."""
 
 import compileall
+import contextlib
 import os
 import shutil
 import subprocess
@@ -10,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuda_clinic.errors import MachineError
+from cuda_clinic.hosts.cpp.compiler import find_nvcc
+from cuda_clinic.runner import refusals
 from cuda_clinic.runner.paths import PACKAGE, library_folders
 
 SCRATCH_BYTES = 512 << 20
@@ -18,12 +21,9 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc
 # Root could write these even with no capabilities. The NVIDIA driver does not start if all of /proc is read-only.
 _KERNEL_SETTINGS = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/driver", "/proc/fs")
 _FOLDER_VARIABLES = ("CUDA_PATH", "CUDA_HOME", "LD_LIBRARY_PATH")
-_VARIABLES = (*_FOLDER_VARIABLES, "PATH", "CONDA_PREFIX", "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE")
-_REMEDY = (
-    "Install bubblewrap (`apt install bubblewrap`, `dnf install bubblewrap` or `conda install bubblewrap`) and allow "
-    "it to create user namespaces; a container may need to be given that right. "
-    "To grade work that you trust without it, pass --no-sandbox."
-)
+_VARIABLES = (*_FOLDER_VARIABLES, "PATH", "CONDA_PREFIX", "NVCC_CCBIN", "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE")
+_WORKER_LAYERS = ("emulator", "runtime", "hosts", "standin", "runner")
+_OR_TRUST = "To grade work that you trust without it, pass --no-sandbox."
 
 
 def _allowed() -> list[Path]:
@@ -32,6 +32,9 @@ def _allowed() -> list[Path]:
     places |= {Path(sys.executable).parent, Path(sys.executable).resolve().parent}
     if (link := Path(sys.executable)).is_symlink():  # a virtual environment may reach Python through a second link
         places.add(link.readlink().parent)
+    for major in (12, 13):  # a GPU may need an older nvcc than the emulator takes
+        with contextlib.suppress(MachineError):  # a C++ answer will say what is missing
+            places.update(find_nvcc(major).folders)
     paths = {Path(place) for place in places if Path(place).is_absolute() and Path(place).exists()}
     return sorted((paths | {path.resolve() for path in paths}) - {Path("/")})
 
@@ -69,29 +72,36 @@ class Sandbox:
 
     @classmethod
     def find(cls, hide: Iterable[Path | str] = ()) -> "Sandbox":
-        search = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.prefix, "bin"))])
-        program = shutil.which("bwrap", path=search)
-        if program is None:
-            raise MachineError(f"There is no sandbox for students' code: `bwrap` is not installed. {_REMEDY}")
+        folders = [*os.get_exec_path(), Path(sys.prefix, "bin")]
+        programs = [Path(found).resolve() for folder in folders if (found := shutil.which("bwrap", path=folder))]
+        problem = f"There is no sandbox for students' code: `bwrap` is not installed. {refusals.INSTALL}"
+        hidden = [Path(path) for path in hide]
+        for program in dict.fromkeys(programs):  # AppArmor may admit the system's copy and refuse conda's
+            sandbox = cls._of(str(program), hidden)
+            trial = sandbox.wrap([sys.executable, "-S", "-c", ""], gpu=False)
+            result = subprocess.run(trial, capture_output=True, text=True, env=sandbox.environment())
+            if result.returncode == 0:
+                for layer in _WORKER_LAYERS:  # workers cannot write byte code, and would each compile it
+                    compileall.compile_dir(PACKAGE / layer, quiet=2)
+                return sandbox
+            complaint = result.stderr.strip().rstrip(".") or "bwrap failed"
+            problem = f"The sandbox does not work here: {complaint}. {refusals.cure_for(complaint)}"
+        raise MachineError(f"{problem} {_OR_TRUST}")
+
+    @classmethod
+    def _of(cls, program: str, hide: list[Path]) -> "Sandbox":
         usage = subprocess.run([program, "--help"], capture_output=True, text=True).stdout
         size = ("--size", str(SCRATCH_BYTES)) if "--size" in usage else ()
         checkout = [PACKAGE.parents[1] / name for name in ("solutions", "notebooks", "tests", "work", ".git")]
-        sandbox = cls(
+        return cls(
             (
                 *(program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
                 *("--proc", "/proc", "--dev", "/dev"),
                 *(word for path in _KERNEL_SETTINGS for word in ("--ro-bind-try", path, path)),
                 *(*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm"),
-                *_mounts([*map(Path, hide), PACKAGE / "course", *checkout]),
+                *_mounts([*hide, PACKAGE / "course", *checkout]),
             )
         )
-        trial = sandbox.wrap([sys.executable, "-S", "-c", ""], gpu=False)
-        result = subprocess.run(trial, capture_output=True, text=True, env=sandbox.environment())
-        if result.returncode:
-            raise MachineError(f"The sandbox does not work here: {result.stderr.strip() or 'bwrap failed'}. {_REMEDY}")
-        for layer in ("emulator", "standin", "runner"):  # workers cannot write byte code, and would each compile it
-            compileall.compile_dir(PACKAGE / layer, quiet=2)
-        return sandbox
 
     def wrap(self, command: list[str], gpu: bool) -> list[str]:
         devices = [str(node) for pattern in ("nvidia*", "dxg") for node in Path("/dev").glob(pattern)]

@@ -14,8 +14,9 @@ from pathlib import Path
 from cuda_clinic.errors import MachineError
 
 # The wheels get a folder of their own. In site-packages, a CuPy for CUDA 12 would pick up their CUDA 13 headers.
-WHEELS = "cuda-toolkit[cccl,crt,cudart,nvcc,nvvm]==13.0.*"
 WHEELS_FOLDER = Path(sys.prefix, "nvcc")
+_WHEELS = "cuda-toolkit[cccl,crt,cudart,nvcc,nvvm]==13.0.*"
+INSTALL_WHEELS = (sys.executable, "-m", "pip", "install", "--target", str(WHEELS_FOLDER), _WHEELS)
 
 _MAJORS = (12, 13)
 _OLDEST_GCC = 7  # the first with C++17, which is nvcc's default
@@ -26,7 +27,7 @@ class Nvcc:
     path: Path
     version: tuple[int, int]
     options: tuple[str, ...]  # what every command line needs with this install
-    folders: tuple[Path, ...]  # what a sandbox must let it read
+    folders: tuple[Path, ...]  # the folders and single files that a sandbox must let it read
 
 
 @functools.cache
@@ -46,8 +47,7 @@ def find_nvcc(newest_major: int = max(_MAJORS)) -> Nvcc:
             problems.append(str(problem))
     cure = "Install the CUDA 12 Toolkit, or `conda install cuda-nvcc cuda-version=12`"
     if newest_major >= 13:
-        command = shlex.join([sys.executable, "-m", "pip", "install", "--target", str(WHEELS_FOLDER), WHEELS])
-        cure = f"Install NVIDIA's wheels, which need no GPU, with `{command}`"
+        cure = f"Install NVIDIA's wheels, which need no GPU, with `{shlex.join(INSTALL_WHEELS)}`"
     raise MachineError(f"CUDA C++ programs need nvcc. {' '.join(problems) or 'It is not installed.'} {cure}.")
 
 
@@ -95,7 +95,9 @@ def _examine(path: Path, compilers: list[Path], newest_major: int) -> Nvcc:
     options = ["-ccbin", str(compiler)]
     if (root / "lib/libcudart_static.a").is_file():  # the wheels have lib/, and their nvcc looks in lib64/
         options.append(f"-L{root / 'lib'}")
-    folders = [root, path.parent, *includes, compiler.parent, compiler.resolve().parents[1]]
+    # Debian keeps the profile in /etc. A script in ~/bin must not open the whole home folder to a sandbox.
+    folders = [root, path, Path(here[1], "nvcc.profile").resolve(), *includes, compiler]
+    folders += [prefix for prefix in compiler.resolve().parents[1:2] if (prefix / "lib/gcc").is_dir()]
     return Nvcc(path, version, tuple(options), tuple(dict.fromkeys(folders)))
 
 
