@@ -60,6 +60,8 @@ def _plain(value: object) -> object:
         file = io.BytesIO()
         np.save(file, value, allow_pickle=False)
         return base64.b64encode(zlib.compress(file.getvalue(), 1)).decode()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     if isinstance(value, np.generic):
         return value.item()
     if dataclasses.is_dataclass(value):

@@ -33,6 +33,7 @@ Kind = Literal[
     "unsupported",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+MOST_FIGURES = 20  # kept from one run
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ class Call:
     findings: tuple[Finding, ...] = ()
     trace: Trace = field(default_factory=Trace)
     device_digests: tuple[str, ...] = ()  # with kernels muted: of what device memory held at each launch
+    figures: tuple[bytes, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,7 @@ class Run:
     findings: tuple[Finding, ...] = ()
     trace: Trace = field(default_factory=Trace)
     calls: tuple[Call, ...] = ()
+    figures: tuple[bytes, ...] = ()  # what Matplotlib showed, as PNG files
 
     @property
     def unsupported(self) -> bool:
@@ -150,7 +153,8 @@ class Run:
     @property
     def faulty(self) -> bool:
         """Whether the program is certainly wrong. The error that an unsupported feature raises does not count."""
-        stopped_by_us = self.unsupported and self.backend != "gpu"
+        lacks_library = (self.error or "").startswith(("ModuleNotFoundError", "ImportError"))
+        stopped_by_us = self.unsupported and (self.backend != "gpu" or lacks_library)
         return any(finding.is_fault for finding in self.findings) or (self.error is not None and not stopped_by_us)
 
 

@@ -92,6 +92,7 @@ class Trace:
     blocks: tuple[Block, ...] = ()
     steps: tuple[Step, ...] = ()
     omitted_steps: int = 0  # a very long run keeps only its start and the steps that failed
+    timed: bool = False  # the program measured how long the device took
 
     @property
     def launches(self) -> list[Launch]:

@@ -128,3 +128,11 @@ def test_without_a_gpu_auto_is_the_emulator(script, tmp_path):
     none = fake_driver(tmp_path, 13000, status=100)
     assert json.loads(clinic("run", script(""), "--on", "auto", "--json", **none).stdout)["backend"] == "emulator"
     refused(clinic("run", script(""), "--on", "gpu", **none), "no NVIDIA GPU")
+
+
+def test_figures_are_saved_beside_earlier_ones(script, tmp_path):
+    (tmp_path / "figure-1.png").write_text("mine")
+    program = script("import matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.show()")
+    result = clinic("run", program, "--on", "emulator", "--figures", tmp_path)
+    assert (result.returncode, (tmp_path / "figure-1.png").read_text()) == (0, "mine")
+    assert (tmp_path / "figure-2.png").read_bytes().startswith(b"\x89PNG")

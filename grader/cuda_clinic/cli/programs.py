@@ -1,6 +1,8 @@
 """`clinic run` and `clinic check`."""
 
+import itertools
 import random
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +10,7 @@ import typer
 
 from cuda_clinic.cli.common import AsJson, On, err, out, print_json
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.files import write_atomically
 
 app = typer.Typer()
 
@@ -27,6 +30,9 @@ def run(
     debug: Annotated[bool, typer.Option("--debug", help="Also look for faults in unoptimised (-G) code.")] = False,
     timeout: Annotated[float | None, typer.Option(min=0.1, help="Seconds that the script may take.")] = None,
     pictures: Pictures = False,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Save the figures that Matplotlib shows, as PNG files.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a CuPy script and diagnose it."""
@@ -38,15 +44,34 @@ def run(
     source, backend = read_text(file), choose_backend(on)
     with Runner(Limits(timeout) if timeout else None, folder=Path.cwd()) as runner:
         result = runner.run(source, backend, debug, filename=str(file.absolute()), arguments=arguments or ())
+    if result.figures:
+        _save_figures(result.figures, figures)
     if as_json:
+        from cuda_clinic.display.wording import notes
+
         names = ("backend", "device", "stdout", "stderr", "error", "error_line")
         fields = {name: getattr(result, name) for name in names}
-        print_json({**fields, "findings": [finding.summary() for finding in result.findings]})
+        print_json({**fields, "notes": notes(result), "findings": [finding.summary() for finding in result.findings]})
     else:
         from cuda_clinic.display import run_text
 
         out.print(run_text(result, pictures=pictures))
     raise typer.Exit(1 if result.faulty else 3 if result.unsupported else 0)
+
+
+def _save_figures(figures: Sequence[bytes], folder: Path | None) -> None:
+    """A file that is there already is never replaced."""
+    if folder is None:
+        err.print("note: A terminal cannot show Matplotlib's figures. Add --figures FOLDER to save them.")
+        return
+    paths = (folder / f"figure-{number}.png" for number in itertools.count(1))
+    for png, path in zip(figures, (path for path in paths if not path.exists()), strict=False):
+        try:
+            write_atomically(path, png)
+        except OSError as error:
+            err.print(f"error: Cannot save {path}: {error.strerror}. Choose another folder for --figures.")
+            return
+        err.print(f"note: Saved {path}")
 
 
 @app.command()

@@ -50,6 +50,10 @@ def _data_address(svg: str) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 
+def _png_address(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
 @functools.cache
 def templates() -> "Environment":
     """The templates and their filters, which other packages may overlay with their own."""
@@ -65,7 +69,10 @@ def templates() -> "Environment":
     )
     environment.globals.update(safe=safe, wording=wording)
     environment.filters.update(
-        names=_with_names, data_address=_data_address, markdown=lambda text: Markup(markdown_html(text))
+        names=_with_names,
+        data_address=_data_address,
+        png_address=_png_address,
+        markdown=lambda text: Markup(markdown_html(text)),
     )
     return environment
 

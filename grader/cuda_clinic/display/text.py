@@ -52,8 +52,10 @@ def run_text(run: Run, pictures: bool = False, recorded: bool = False) -> str:
     """Where the program ran, what it printed, how it ended, and what the emulator found."""
     heading = _joined([wording.origin(run, recorded), wording.tally(run)], " · ")
     output = [*safe.lines(run.stdout, OUTPUT_LINES), *safe.lines(run.stderr, OUTPUT_LINES)]
-    ending = [*safe.lines(run.error, 20), _quoted(wording.quote(run.source, run.error_line))] if run.error else []
-    parts = ["\n".join([heading, *output]), _joined(ending), _findings(run.findings, run.source, run.backend)]
+    error = wording.ending(run)
+    ending = [*safe.lines(error, 20), _quoted(wording.quote(run.source, run.error_line))] if error else []
+    notes = _joined(f"note: {note}" for note in wording.notes(run))
+    parts = ["\n".join([heading, *output]), notes, _joined(ending), _findings(run.findings, run.source, run.backend)]
     return _joined([*parts, *map(picture_text, run_pictures(run) if pictures else ())], "\n\n")
 
 

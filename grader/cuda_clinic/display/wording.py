@@ -89,6 +89,19 @@ def origin(run: Run, recorded: bool) -> str:
     return f"Recording, made earlier on {where or machine(run.backend, run.device)}"
 
 
+def ending(run: Run) -> str:
+    """The error that ended the program. Empty when there is none, or when an `unsupported` finding says the same."""
+    repeated = any(each.kind == "unsupported" and each.headline in (run.error or "") for each in run.findings)
+    return "" if repeated else run.error or ""
+
+
+def notes(run: Run) -> list[str]:
+    """What a reader of the program's output has to know about it."""
+    if run.backend == "gpu" or not run.trace.timed:
+        return []
+    return ["The times that this program measured are the emulator's. They say nothing about speed on a GPU."]
+
+
 def findings_heading(backend: Backend) -> str:
     """A heading that says that the findings are the emulator's, when a GPU ran the program; otherwise empty."""
     return "The emulator's diagnosis of the same code:" if backend == "gpu" else ""

@@ -25,7 +25,7 @@ def _environment(backend: Backend, limits: Limits, sandbox: Sandbox | None, gpu:
         "PYTHONHASHSEED": "0",  # so that a regrade repeats the run
         "PYTHONUTF8": "1",
         "PYTHONIOENCODING": "utf-8:backslashreplace",
-        "MPLBACKEND": "agg",
+        "MPLBACKEND": "module://cuda_clinic.runner.inside.matplotlib_backend",
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
         "CUDA_CACHE_DISABLE": "1",  # or NVRTC starts the driver to reach its cache

@@ -159,6 +159,7 @@ class Runner:
             findings=distinct(body.findings),
             trace=body.trace,
             calls=calls,
+            figures=body.figures,
         )
 
     def _watcher(self, job: Job, on: Backend, worker: WorkerHandle, on_progress: Watcher) -> Callable[[], None]:

@@ -16,7 +16,8 @@ import numpy as np
 from cuda_clinic import codec
 from cuda_clinic.findings import Call, Finding
 from cuda_clinic.runner import endings
-from cuda_clinic.runner.inside import exit_hooks, sessions
+from cuda_clinic.runner.inside import exit_hooks, figures, sessions
+from cuda_clinic.runner.inside.libraries import library_finding
 from cuda_clinic.runner.inside.outputs import BadResult, plain_outputs
 from cuda_clinic.runner.job import NO_FUNCTION, Invocation, Job, Limits, Report, digest
 
@@ -49,6 +50,7 @@ class Execution:
         self.backend, self.job, self.send = backend, job, send
         self.session = sessions.open_session(backend, job)
         self.module = types.ModuleType("answer" if job.function else "__main__")
+        self._preloaded = set(sys.modules)
 
     def run(self) -> None:
         call = self._stage(self._run_body)
@@ -62,19 +64,24 @@ class Execution:
         self.send(Report(call, last=True))
 
     def _stage(self, action: Callable[..., dict[str, np.ndarray]], *arguments: Any) -> Call:
+        library = None
         try:
             call = Call(outputs=action(*arguments))
         except BaseException as error:
             finished = isinstance(error, SystemExit) and not error.code and not self.job.function
             line = _error_line(error, self.job.filename)
             call = Call() if finished else Call(error=_describe(error, self.job), error_line=line)
+            if not finished:
+                library = library_finding(error, line, sys.modules.keys() - self._preloaded, self.backend != "gpu")
+        shown = figures.take()
         sessions.wait_for_device(self.backend, strict=False)
         try:
             findings, trace = self.session.collect()
         except Exception as error:
             message = f"the emulator failed while it summed up this run\n{type(error).__name__}: {error}"
             return replace(call, findings=(Finding("unsupported", "error", None, message),))
-        return replace(call, findings=findings, trace=trace)
+        findings += (library,) if library else ()
+        return replace(call, findings=findings, trace=trace, figures=() if self.job.function else shown)
 
     def _run_body(self) -> dict[str, np.ndarray]:
         job = self.job
@@ -89,6 +96,8 @@ class Execution:
         exec(compile(job.program, job.filename, "exec", dont_inherit=True), vars(self.module))
         if job.function and not callable(vars(self.module).get(job.function)):
             raise BadResult(f"{NO_FUNCTION} `{job.function}`. Define it at the top level of the cell, by that name.")
+        if job.filename == "<cell>" and not job.function:  # a notebook shows its figures without being asked
+            figures.show_open_figures()
         return {}
 
     def _call(self, invocation: Invocation) -> dict[str, np.ndarray]:
