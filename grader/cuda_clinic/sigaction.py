@@ -33,7 +33,7 @@ class Action(ctypes.Structure):
     )
 
     @classmethod
-    def once(cls, on_fault: Callable[[int, int, FrameType | None], None]) -> "Action":
+    def once(cls, on_fault: Callable[[int, int, FrameType | None], object]) -> "Action":
         """Handles one signal for each time that it is installed, given its number, address and frame."""
 
         def fault(number: int, info: Any, context: Any) -> None:

@@ -1,7 +1,7 @@
 """Record what real CuPy does, on a machine with a GPU: `python -m tests.standin.record [FOLDER]`.
 
-It writes `recorded.json` (the outcome of every API case) and `cupy_names.json` (CuPy's public names and constants),
-to FOLDER if one is given and otherwise over the committed files.
+It writes `recorded.json` (the outcome of every API case), `cupy_names.json` (CuPy's public names and constants)
+and `device.json` (what the GPU says of itself), to FOLDER if one is given and otherwise over the committed files.
 """
 
 import importlib
@@ -17,6 +17,7 @@ from pathlib import Path
 from tests.standin.cases import FOLDER, groups, outcome, read_cases
 
 NAMES = FOLDER.parents[1] / "grader/cuda_clinic/standin/cupy_names.json"
+DEVICE = NAMES.parents[1] / "runtime/device.json"
 WORKERS = min(len(os.sched_getaffinity(0)), 16)
 MODULES = """cupy cupy.cuda cupy.cuda.runtime cupy.cuda.driver cupy.cuda.nvrtc cupy.cuda.compiler cupy.cuda.memory
 cupy.cuda.pinned_memory cupy.cuda.stream cupy.cuda.device cupy.cuda.function cupy.cuda.nvtx cupy.cuda.profiler
@@ -56,7 +57,18 @@ def names():
         "cupy": cupy.__version__,
         "names": found,
         "constants": {name: value for name in public(runtime) if type(value := getattr(runtime, name)) is int},
+    }
+
+
+def device():
+    import cupy
+
+    runtime, prefix = cupy.cuda.runtime, "cudaDevAttr"
+    numbers = {name.removeprefix(prefix): getattr(runtime, name) for name in public(runtime) if name.startswith(prefix)}
+    return {
+        "version": 1,
         "attributes": cupy.cuda.Device().attributes,
+        "attribute_numbers": numbers,
         "properties": {k: v for k, v in runtime.getDeviceProperties(0).items() if not isinstance(v, bytes)},
     }
 
@@ -110,3 +122,4 @@ if __name__ == "__main__":
     recorded = {"version": 1, "gpu": in_new_process(device_name), "cupy": known["cupy"], "cases": cases}
     ((folder or FOLDER) / "recorded.json").write_text(json.dumps(recorded, indent=1) + "\n")
     ((folder or NAMES.parent) / NAMES.name).write_text(json.dumps(known, indent=1) + "\n")
+    ((folder or DEVICE.parent) / DEVICE.name).write_text(json.dumps(in_new_process(device), indent=1) + "\n")

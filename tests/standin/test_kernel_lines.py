@@ -2,8 +2,8 @@
 
 import pytest
 
-from cuda_clinic.standin.kernel_lines import editor_lines
-from cuda_clinic.standin.program import Program
+from cuda_clinic.hosts.python.kernel_lines import editor_lines
+from cuda_clinic.hosts.python.script import Script
 
 # In each program, the line of the editor that holds MARK is the one that the source's line with MARK must map to.
 PROGRAMS = {
@@ -31,7 +31,7 @@ def line_for_mark(text, near=99):
     names = {}
     exec(text, names)
     index = next(index for index, line in enumerate(names["code"].split("\n")) if "MARK" in line)
-    return editor_lines(names["code"], Program(text, "cell"), near)[index]
+    return editor_lines(names["code"], Script(text, "cell"), near)[index]
 
 
 @pytest.mark.parametrize("text", PROGRAMS.values(), ids=PROGRAMS)
@@ -50,4 +50,4 @@ def test_of_equal_strings_the_last_before_the_call_wins():
 
 
 def test_source_from_elsewhere_falls_back_to_the_call():
-    assert editor_lines("int a;\nint b;", Program('code = open("kernel.cu").read()', "cell"), 7) == [7, 7]
+    assert editor_lines("int a;\nint b;", Script('code = open("kernel.cu").read()', "cell"), 7) == [7, 7]

@@ -33,7 +33,7 @@ def test_what_the_emulator_lacks_is_unsupported_even_when_caught(runner, stateme
 
 
 def test_a_bug_of_ours_is_unsupported(runner):
-    run = emulate(runner, "from cuda_clinic.standin import transfers\ntransfers._move = lambda: None\ncp.asarray([1])")
+    run = emulate(runner, "from cuda_clinic.runtime import transfers\ntransfers._move = lambda: None\ncp.asarray([1])")
     assert kinds(run) == ["error[unsupported]"]
     assert not run.faulty
 

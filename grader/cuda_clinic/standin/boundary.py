@@ -1,8 +1,8 @@
 """Where a program meets the stand-in: deciding whose fault an exception is, and what a missing name means.
 
 An exception is the program's when the stand-in raised it with a `raise` statement, when it comes out of the
-program's own code, when it says that a call's arguments do not fit, or when it was raised inside `theirs()`. Any
-other is a fault of ours, and becomes `unsupported`, so that it can never cost a student marks.
+program's own code, when it says that a call's arguments do not fit, or when it was raised inside `program_errors()`.
+Any other is a fault of ours, and becomes `unsupported`, so that it can never cost a student marks.
 """
 
 import dis
@@ -15,6 +15,7 @@ from types import TracebackType
 from typing import Any, NoReturn, TypeVar
 
 from cuda_clinic.emulator.limits import Unsupported
+from cuda_clinic.runtime.status import CudaError
 from cuda_clinic.standin import real_cupy
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.errors import CUDADriverError, CUDARuntimeError
@@ -26,7 +27,7 @@ _RAISE = dis.opmap["RAISE_VARARGS"]
 _UNGUARDED = {"__del__", "__getattr__", "__new__", "__init_subclass__"}
 
 
-class theirs:
+class program_errors:
     """A block in which NumPy or Python judges the program's own values, so that its complaints are the program's."""
 
     def __enter__(self) -> None:
@@ -34,7 +35,7 @@ class theirs:
 
     def __exit__(self, kind: object, error: Any, traceback: object) -> None:
         if isinstance(error, Exception) and not isinstance(error, MemoryError):
-            error.__dict__["_theirs"] = True
+            error.__dict__["_is_programs"] = True
 
 
 def guarded(function: Function) -> Function:
@@ -43,13 +44,14 @@ def guarded(function: Function) -> Function:
         try:
             return function(*arguments, **options)
         except Unsupported as error:
-            if not any(finding.message == str(error) for finding in current().device.findings):
-                current().report("unsupported", [str(error)])
+            current().report_once(error)
             raise
         except Exception as error:
-            if isinstance(error, CUDARuntimeError | CUDADriverError):
-                current().excused.update(current().names.holders())
-            if _is_theirs(error):
+            if isinstance(error, CudaError | CUDARuntimeError | CUDADriverError):
+                current().not_leaks.update(current().host.holders())
+            if isinstance(error, CudaError):
+                raise CUDARuntimeError(error.status) from None
+            if _is_programs(error):
                 raise
             detail = f"This is the emulator's fault, not the program's: {type(error).__name__}: {error}"
             raise current().unsupported(f"the emulator failed in `{function.__name__}`", detail) from error
@@ -57,8 +59,8 @@ def guarded(function: Function) -> Function:
     return call  # type: ignore[return-value]
 
 
-def _is_theirs(error: Exception) -> bool:
-    if "_theirs" in error.__dict__:
+def _is_programs(error: Exception) -> bool:
+    if "_is_programs" in error.__dict__:
         return True
     steps: list[TracebackType] = []
     step = error.__traceback__
@@ -67,7 +69,7 @@ def _is_theirs(error: Exception) -> bool:
         step = step.tb_next
     code = steps[-1].tb_frame.f_code
     ours = [step for step in steps if step.tb_frame.f_code.co_filename.startswith(_FOLDER)]
-    if any(current().program.owns(step.tb_frame) for step in steps[steps.index(ours[-1]) :]):
+    if any(current().script.owns(step.tb_frame) for step in steps[steps.index(ours[-1]) :]):
         return True
     return code.co_filename == __file__ or (steps[-1] is ours[-1] and code.co_code[steps[-1].tb_lasti] == _RAISE)
 
@@ -127,7 +129,7 @@ def as_address(value: object) -> int:
 def as_integer(value: Any) -> int:
     if not hasattr(value, "__int__"):
         raise TypeError("an integer is required")
-    with theirs():
+    with program_errors():
         return int(value)
 
 
@@ -139,7 +141,7 @@ def as_size(value: Any) -> int:
 
 
 def as_shape(value: Any) -> tuple[int, ...]:
-    with theirs():
+    with program_errors():
         shape = tuple(map(operator.index, value if isinstance(value, Iterable) else [value]))
     if any(length < 0 for length in shape):
         raise ValueError("Negative dimensions are not allowed")

@@ -11,25 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.standin import (
-    creation,
-    devices,
-    errors,
-    extras,
-    memory,
-    nvrtc,
-    pools,
-    random,
-    real_cupy,
-    routines,
-    runtime,
-    streams,
-)
+from cuda_clinic.standin import errors, real_cupy
+from cuda_clinic.standin.arrays import creation, extras, random, routines
 from cuda_clinic.standin.boundary import guarded, missing
 from cuda_clinic.standin.context import current
-from cuda_clinic.standin.launch import Function
-from cuda_clinic.standin.loader import Module
-from cuda_clinic.standin.raw import RawKernel, RawModule
+from cuda_clinic.standin.cuda import devices, memory, pools, runtime, streams
+from cuda_clinic.standin.kernels import nvrtc
+from cuda_clinic.standin.kernels.launch import Function
+from cuda_clinic.standin.kernels.loader import Module
+from cuda_clinic.standin.kernels.raw import RawKernel, RawModule
 
 _ROOTS = ("cupy", "cupyx", "cupy_backends")
 _BACKENDS = {"runtime": "api.runtime", "driver": "api.driver", "nvrtc": "libs.nvrtc", "nvtx": "libs.nvtx"}

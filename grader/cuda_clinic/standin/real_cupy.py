@@ -1,4 +1,4 @@
-"""Facts about real CuPy: its public names, the runtime's constants, and the device that the stand-in resembles.
+"""Facts about real CuPy: its public names and the runtime's constants.
 
 `python -m tests.standin.record` writes the file that they come from, on a machine with a GPU.
 """
@@ -6,13 +6,10 @@
 import functools
 import json
 from importlib import resources
-from typing import Any
 
 _FACTS = json.loads(resources.files(__package__).joinpath("cupy_names.json").read_text())
 VERSION: str = _FACTS["cupy"]
 CONSTANTS: dict[str, int] = _FACTS["constants"]
-ATTRIBUTES: dict[str, int] = _FACTS["attributes"]
-PROPERTIES: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in _FACTS["properties"].items()}
 # What the recording cannot list: modules that are loaded on first use, and special methods.
 _UNLISTED = {
     "cupy.cuda": "cublas curand cusolver cusparse",

@@ -1,0 +1,1 @@
+"""What the runtime needs to know of the program that calls it, for each language."""

@@ -1,0 +1,1 @@
+"""A `Host` made from Python frames and NumPy arrays."""

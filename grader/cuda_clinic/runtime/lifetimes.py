@@ -1,0 +1,79 @@
+"""Memory that the program allocates and frees itself: invalid frees and leaks."""
+
+from collections.abc import Iterable, Iterator
+
+from cuda_clinic.emulator.memory import Allocation, Space
+from cuda_clinic.emulator.naming import counted, on_line, title
+from cuda_clinic.findings import Finding
+from cuda_clinic.runtime.core import Runtime
+from cuda_clinic.runtime.places import Range, history
+from cuda_clinic.runtime.queries import PROPERTIES
+from cuda_clinic.runtime.status import CudaError
+
+LARGEST_DEVICE: int = 4 * PROPERTIES["totalGlobalMem"]  # more than this fails on any GPU, not just here
+
+
+def allocate(runtime: Runtime, nbytes: int, space: Space) -> int:
+    if nbytes > LARGEST_DEVICE:
+        raise CudaError("cudaErrorMemoryAllocation")
+    return runtime.allocate(nbytes, space, "runtime").address if nbytes else 0
+
+
+def free(runtime: Runtime, address: int, function: str) -> None:
+    """Do what the runtime's `free`, `freeAsync` or `freeHost` does."""
+    runtime.check()
+    if not address:
+        return
+    span = Range.at(runtime, address, 1)
+    allocation, objection = span.allocation, _objection(span, function)
+    if objection:
+        runtime.report(
+            "invalid-free", objection, related=[allocation.line, allocation.freed_line] if allocation else []
+        )
+        runtime.recorder.freed(address, runtime.host.line())
+        pooled = allocation and allocation.origin == "pool" and not span.offset and function != "freeHost"
+        if runtime.legacy or pooled:  # the runtime cannot tell a pool's block from any other
+            return
+        raise CudaError
+    assert allocation
+    runtime.host.refresh()
+    if function != "freeAsync":
+        runtime.wait(traced=False)
+    runtime.free(allocation)
+
+
+def _objection(span: Range, function: str) -> list[str]:
+    allocation = span.allocation
+    if allocation is None:
+        what = "a host address" if span.pageable else "an address that was never allocated"
+        rule = "Only the address that an allocation returned can be freed."
+        return [f"`{function}` was given {what}", f"The address {span.whereabouts}.", rule]
+    if allocation.freed:
+        return [f"{span.title} is freed twice", history(span.runtime, allocation)]
+    if span.offset:
+        where = f"The address is {counted(span.offset, 'byte')} from the start of {span.title}."
+        return [f"`{function}` was given an address that is not the start of an allocation", where]
+    if allocation.origin != "runtime":
+        owner = f"CuPy allocated {span.title}{on_line(allocation.line)}, and frees it when it is no longer used."
+        return [f"`{function}` was given memory that CuPy owns", owner]
+    if (allocation.space == "pinned") != (function == "freeHost"):
+        rule = "Pinned host memory and device memory each have their own function for freeing."
+        return [f"`{function}` was given {allocation.space} memory", f"The address {span.whereabouts}.", rule]
+    return []
+
+
+def leaks(runtime: Runtime, leaked: Iterable[Allocation]) -> Iterator[Finding]:
+    """One warning for each line whose allocations were never freed."""
+    by_line: dict[int | None, list[Allocation]] = {}
+    for allocation in leaked:
+        by_line.setdefault(allocation.line, []).append(allocation)
+    for line, group in by_line.items():
+        first = title(runtime.host, group[0])
+        who = f"{first} is" if len(group) == 1 else f"{first} and {counted(len(group) - 1, 'other allocation')} are"
+        size = counted(sum(allocation.nbytes for allocation in group), "byte")
+        lines = [
+            f"{who} never freed",
+            f"No call frees the {size} of {group[0].space} memory allocated{on_line(line)}.",
+            "An address is only a number: losing or overwriting it does not give the memory back.",
+        ]
+        yield Finding("leak", "warning", line, "\n".join(lines), count=len(group))

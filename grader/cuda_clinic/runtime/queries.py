@@ -1,0 +1,85 @@
+"""What the device says of itself and of an address.
+
+The emulated device resembles the GPU in `device.json`, which `python -m tests.standin.record` writes.
+"""
+
+import json
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+from cuda_clinic.emulator.compile import nvrtc_version
+from cuda_clinic.runtime.core import Runtime
+from cuda_clinic.runtime.status import CudaError
+
+_FACTS = json.loads(resources.files(__package__).joinpath("device.json").read_text())
+PROPERTIES: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in _FACTS["properties"].items()}
+MEMORY_TYPES = {"pinned": 1, "device": 2, "managed": 3}
+STACK_SIZE, PRINTF_BUFFER_SIZE, HEAP_SIZE = range(3)  # the numbers of `cudaLimit`
+_USUAL_LIMITS = {STACK_SIZE: 1024, HEAP_SIZE: 8 << 20}  # as CUDA documents them
+
+
+@dataclass
+class PointerAttributes:
+    """With the field names of `cudaPointerAttributes`."""
+
+    type: int
+    device: int
+    devicePointer: int
+    hostPointer: int
+
+
+def check_device(number: int) -> None:
+    if number != 0:
+        raise CudaError("cudaErrorInvalidDevice")
+
+
+def properties(runtime: Runtime) -> dict[str, Any]:
+    major, minor = divmod(runtime.architecture, 10)
+    ours = {"name": b"CUDA Clinic emulator", "major": major, "minor": minor, "totalGlobalMem": runtime.memory.limit}
+    return PROPERTIES | ours
+
+
+def attributes(runtime: Runtime) -> dict[str, int]:
+    """By their names in `cudaDeviceAttr`, without the prefix."""
+    major, minor = divmod(runtime.architecture, 10)
+    return _FACTS["attributes"] | {"ComputeCapabilityMajor": major, "ComputeCapabilityMinor": minor}
+
+
+def attribute(runtime: Runtime, number: int) -> int:
+    for name, value in attributes(runtime).items():
+        if _FACTS["attribute_numbers"].get(name) == number:
+            return value
+    raise runtime.unsupported(f"the emulator does not know device attribute {number}")
+
+
+def limit(runtime: Runtime, number: int) -> int:
+    known = _USUAL_LIMITS | runtime.limits
+    if number not in known:
+        raise runtime.unsupported(f"the emulator does not know device limit {number}")
+    return known[number]
+
+
+def memory_info(runtime: Runtime) -> tuple[int, int]:
+    """Free and total bytes."""
+    runtime.check()
+    return runtime.memory.limit - runtime.memory.used, runtime.memory.limit
+
+
+def pointer_attributes(runtime: Runtime, address: int) -> PointerAttributes:
+    runtime.check()
+    allocation = runtime.memory.find(address)
+    if allocation is None or (allocation.freed and allocation.origin != "pool"):
+        return PointerAttributes(0, -2, 0, address)
+    return PointerAttributes(MEMORY_TYPES[allocation.space], 0, address, 0 if allocation.space == "device" else address)
+
+
+def check_managed(runtime: Runtime, address: int) -> None:
+    """Prefetching and advice are only hints about speed, so all that is left of them is this refusal."""
+    if pointer_attributes(runtime, address).type != MEMORY_TYPES["managed"]:
+        raise CudaError
+
+
+def version() -> int:
+    major, minor = nvrtc_version()
+    return major * 1000 + minor * 10

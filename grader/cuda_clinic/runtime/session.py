@@ -1,0 +1,75 @@
+"""One program's run on the emulator, as the worker that runs it sees it."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from cuda_clinic.findings import Finding, distinct
+from cuda_clinic.runtime import lifetimes
+from cuda_clinic.runtime.core import Runtime
+from cuda_clinic.runtime.places import followed_on_host
+from cuda_clinic.trace import Trace
+
+# What is left of the findings in legacy mode, which checks nothing.
+_UNCHECKED_KINDS = ("compile-error", "timeout", "crash", "unsupported")
+
+
+class Session:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self._accounted: set[int] = set()  # the allocations that an earlier `collect` saw
+
+    @property
+    def on_muted_launch(self) -> Callable[[], None] | None:
+        """When set, a launch calls this instead of running its kernel."""
+        return self.runtime.on_muted_launch
+
+    @on_muted_launch.setter
+    def on_muted_launch(self, callback: Callable[[], None] | None) -> None:
+        self.runtime.on_muted_launch = callback
+
+    def collect(self) -> tuple[tuple[Finding, ...], Trace]:
+        """The findings and the trace since the last call, with leaks of what was allocated since then."""
+        runtime = self.runtime
+        runtime.host.refresh()
+        raw = [each for each in runtime.memory.live.values() if each.origin == "runtime"]
+        leaked = [each for each in raw if each.id not in self._accounted and each not in runtime.not_leaks]
+        self._accounted = {each.id for each in raw}
+        findings = [*runtime.take_findings(), *self._unfinished_copies(), *lifetimes.leaks(runtime, leaked)]
+        runtime.timeline.wait()
+        runtime.readback.forget()
+        if runtime.legacy:
+            findings, leaked = [finding for finding in findings if finding.kind in _UNCHECKED_KINDS], []
+        return distinct(findings), runtime.recorder.take(dict.fromkeys(leaked))
+
+    def _unfinished_copies(self) -> Iterator[Finding]:
+        if self.runtime.device.fault:
+            return
+        for line, name in self.runtime.timeline.unawaited:
+            lines = ["the host never waits for an asynchronous copy"]
+            lines.append(f"The copy into {name} only joins a queue, and the call returns at once.")
+            lines.append("Until the host has waited for its stream, it may still see the old contents.")
+            yield Finding("stream-race", "error", line, "\n".join(lines))
+
+    def cut_short(self) -> None:
+        """The program will never reach its frees or its waits, so it is not blamed for missing them."""
+        self.runtime.not_leaks.update(self.runtime.memory.live.values())
+        self.runtime.timeline.unawaited.clear()
+
+    def host_fault(self, address: int) -> Finding | None:
+        """The finding for a segmentation fault at an address; None if that is not the device's."""
+        runtime = self.runtime
+        self.cut_short()
+        allocation = runtime.memory.nearest(address)
+        if allocation is None or runtime.legacy:
+            return None
+        runtime.host.refresh(anyway=True)
+        runtime.recorder.host_faulted(allocation, runtime.host.line())
+        return followed_on_host(runtime, allocation, address)
+
+    def interrupted(self) -> Finding | None:
+        """At the time limit: the `timeout` on the line that a kernel is running, if one is."""
+        self.runtime.not_leaks.update(self.runtime.memory.live.values())
+        return self.runtime.device.interrupted()
+
+    def device_contents(self) -> Iterable[bytes]:
+        """The bytes of each live allocation."""
+        return [allocation.data.tobytes() for allocation in self.runtime.memory.live.values()]

@@ -1,0 +1,145 @@
+"""What the host has waited for, and the clock that it sees.
+
+The emulator does all work at once, but a program must not be able to tell. So the time spent in a kernel is hidden
+from the host's clock until the host waits for it, and an asynchronous copy into pinned memory is held back likewise.
+"""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cuda_clinic.emulator.memory import Allocation
+from cuda_clinic.emulator.streams import Clock, Stream, Streams, join
+from cuda_clinic.runtime.tripwire import Alarm, Tripwire
+
+_UPLOADS_KEPT = 64
+_real_counter, _real_time = time.perf_counter, time.time
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A point in a stream: the work before it, and when that work ends."""
+
+    clock: Clock = field(default_factory=dict)
+    seconds: float = 0.0
+
+
+@dataclass(eq=False)
+class PendingDownload:
+    """A copy into pinned memory that the host has not waited for."""
+
+    target: Allocation
+    ready: Moment
+    deliver: Callable[[], None]
+    pages: range  # those that the host has no business touching until then
+    on_touch: Alarm
+
+
+@dataclass(eq=False)
+class PendingUpload:
+    """Pinned bytes that a copy will read at some time before `ready`, so the host must leave them alone."""
+
+    source: Allocation
+    span: slice
+    contents: np.ndarray
+    ready: Moment
+    line: int | None
+    is_retained: bool = False  # CuPy keeps the source alive until `ready`
+
+    @property
+    def was_changed(self) -> bool:
+        return not self.source.freed and not np.array_equal(self.source.data[self.span], self.contents)
+
+
+class Timeline:
+    def __init__(self, streams: Streams, tripwire: Tripwire, on_changed: Callable[[PendingUpload], None]) -> None:
+        self.uploads: deque[PendingUpload] = deque(maxlen=_UPLOADS_KEPT)
+        self._downloads: list[PendingDownload] = []
+        self.unawaited: dict[tuple[int | None, str], Moment] = {}  # the line and target of each, delivered or not
+        self._streams, self._tripwire, self._on_changed = streams, tripwire, on_changed
+        self._abandoned: deque[PendingUpload] = deque(maxlen=_UPLOADS_KEPT)
+        self._hidden = 0.0
+        self._waited: Clock = {}
+        self._ends: dict[int, float] = {}  # when each stream's work so far will end
+
+    def perf_counter(self) -> float:
+        return _real_counter() - self._hidden
+
+    def time(self) -> float:
+        return _real_time() - self._hidden
+
+    @contextlib.contextmanager
+    def working(self, stream: Stream) -> Iterator[None]:
+        """Do a stream's work, which takes the device's time and none of the host's."""
+        start, started = self.record(stream).seconds, _real_counter()
+        self._tripwire.disarm()
+        try:
+            yield
+        finally:
+            seconds = _real_counter() - started
+            self._hidden += seconds
+            self._ends[stream.id] = start + seconds
+            self._watch()
+
+    def hold_back(self, download: PendingDownload) -> None:
+        self._downloads.append(download)
+        self._watch()
+
+    def _watch(self) -> None:
+        self._tripwire.arm({each.pages: each.on_touch for each in self._downloads})
+
+    def record(self, stream: Stream) -> Moment:
+        clock = self._streams.record(stream)
+        return Moment(clock, max(self.perf_counter(), 0.0, *(self._ends.get(number, 0.0) for number in clock)))
+
+    def has_passed(self, moment: Moment) -> bool:
+        return all(self._waited.get(stream, 0) >= number for stream, number in moment.clock.items())
+
+    def wait(self, moment: Moment | None = None) -> None:
+        """The host waits for a moment, or for the whole device."""
+        self._streams.synchronize(moment.clock if moment else None)
+        moment = moment or self.record(self._streams.default)  # by now, that is after everything
+        join(self._waited, moment.clock)
+        self._hidden -= max(moment.seconds - self.perf_counter(), 0)
+        self.unawaited = {copy: ready for copy, ready in self.unawaited.items() if not self.has_passed(ready)}
+        self._settle(lambda ready, _: self.has_passed(ready))
+
+    def release(self, is_needed: Callable[[Allocation], bool]) -> None:
+        """Finish the copies to and from some pinned memory, because later work of the device's uses it."""
+        self._settle(lambda _, allocation: is_needed(allocation))
+
+    def retain(self, address: int) -> None:
+        """CuPy has just queued a copy from an address, and will keep that memory alive itself."""
+        if self.uploads and address in self.uploads[-1].source:
+            self.uploads[-1].is_retained = True
+
+    def give_back(self, allocation: Allocation) -> None:
+        """Memory is being freed. The runtime waits for the copies that read it, and the pool does not."""
+        if allocation.origin == "pool":
+            self._abandoned.extend(
+                upload for upload in self.uploads if upload.source is allocation and not upload.is_retained
+            )
+        self.release(lambda each: each is allocation)
+
+    def abandoned(self, nbytes: int) -> PendingUpload | None:
+        """An unfinished copy whose source the pinned pool could hand out for a request of this size."""
+        fitting = (upload for upload in self._abandoned if upload.source.nbytes == nbytes)
+        return next((upload for upload in fitting if not self.has_passed(upload.ready)), None)
+
+    def _settle(self, is_due: Callable[[Moment, Allocation], bool]) -> None:
+        self._tripwire.disarm()
+        for upload in [upload for upload in self.uploads if is_due(upload.ready, upload.source)]:
+            self.uploads.remove(upload)
+            if upload.was_changed:
+                self._on_changed(upload)
+        for download in [each for each in self._downloads if is_due(each.ready, each.target)]:
+            self._downloads.remove(download)
+            self.uploads = deque(
+                (upload for upload in self.uploads if upload.source is not download.target), _UPLOADS_KEPT
+            )
+            download.deliver()
+        self._watch()

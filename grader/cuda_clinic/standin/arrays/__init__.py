@@ -1,0 +1,1 @@
+"""`cupy.ndarray`, and the functions that make and compute arrays."""

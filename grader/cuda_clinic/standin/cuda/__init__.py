@@ -1,0 +1,1 @@
+"""`cupy.cuda`: the device, memory, pools, streams and the runtime API."""

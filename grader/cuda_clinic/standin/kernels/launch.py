@@ -1,0 +1,96 @@
+"""`cupy.cuda.Function`: one loaded kernel, and the pairing of a call's values with its parameters."""
+
+from typing import Any
+
+from cuda_clinic.emulator.kernel import Kernel
+from cuda_clinic.emulator.naming import counted
+from cuda_clinic.emulator.signature import Parameter
+from cuda_clinic.runtime import launches
+from cuda_clinic.standin.arrays.array import ndarray
+from cuda_clinic.standin.boundary import as_integer, as_size, expect, exposed, program_errors
+from cuda_clinic.standin.context import current
+from cuda_clinic.standin.cuda.streams import queue_of
+from cuda_clinic.standin.errors import through_driver
+from cuda_clinic.standin.kernels.arguments import Passed, packed
+from cuda_clinic.trace import Dim3
+
+
+def _dimensions(sizes: Any, parameter: str) -> Dim3:
+    expect(sizes, tuple, parameter)
+    if not sizes:
+        raise IndexError("tuple index out of range")
+    if any(isinstance(size, float) and not size.is_integer() for size in sizes):
+        raise TypeError("'float' object cannot be interpreted as an integer")
+    x, y, z = (max(as_integer(size), 1) for size in (*sizes, 1, 1)[:3])
+    return x, y, z
+
+
+@exposed("cupy.cuda.Function")
+class Function:
+    def __init__(self, name: str, kernel: Kernel, parameters: tuple[Parameter, ...] | None) -> None:
+        self._name, self._kernel, self._parameters = name, kernel, parameters
+        self._loaded = launches.LoadedKernel(name, kernel)
+
+    def __call__(
+        self,
+        grid: Any,
+        block: Any,
+        args: Any,
+        shared_mem: int = 0,
+        stream: Any = None,
+        enable_cooperative_groups: bool = False,
+    ) -> None:
+        context = current()
+        grid, block, shared_mem = _dimensions(grid, "grid"), _dimensions(block, "block"), as_size(shared_mem)
+        given = launches.Configuration(grid, block, shared_mem, queue_of(stream), enable_cooperative_groups)
+        context.free_garbage()
+        launches.prepare(context)
+        passed = self._pair(args)
+        arguments, stars = [each.argument() for each in passed], [each.stars for each in passed]
+        with through_driver():
+            launches.launch(context, self._loaded, given, arguments, stars)
+
+    def _pair(self, args: Any) -> list[Passed]:
+        """Pair values with parameters, and report those that do not match."""
+        sizes = self._kernel.parameter_sizes
+        if isinstance(args, ndarray) or not hasattr(args, "__iter__"):
+            lines = [f"the arguments of `{self._name}` are one value, not a tuple"]
+            lines.append("CuPy goes through that value, and passes each thing in it as an argument of its own.")
+            current().report("argument-mismatch", [*lines, "Brackets alone do not make a tuple."])
+        with program_errors():
+            values = list(args[: len(sizes)] if isinstance(args, ndarray) and args.ndim else args)
+        elements = [self._packed(value, position) for position, value in enumerate(values)]
+        parameters = self._parameters or [None] * len(sizes)
+        texts = current().script.launch_arguments(len(values))
+        rows = zip(values, elements, sizes, parameters, texts, strict=False)
+        passed = [Passed(self._name, position, *row) for position, row in enumerate(rows)]
+        if isinstance(args, ndarray):
+            return passed
+        if len(values) != len(sizes):
+            self._report_count(len(values))
+        else:
+            for each in passed:
+                each.check()
+        return passed
+
+    def _packed(self, value: Any, position: int) -> Any:
+        try:
+            return packed(value)
+        except TypeError:
+            name = current().host.of(value)
+            what = "a NumPy array, on the host" if hasattr(value, "ctypes") else f"of type `{type(value).__name__}`"
+            lines = [f"`{self._name}` was given a value that cannot be passed to a kernel"]
+            lines.append(f"Argument {position + 1}{f', `{name}`,' if name else ''} is {what}.")
+            current().report(
+                "argument-mismatch", [*lines, "A kernel takes device arrays, addresses and single values."]
+            )
+            raise
+
+    def _report_count(self, given: int) -> None:
+        wanted = len(self._kernel.parameter_sizes)
+        lines = [f"`{self._name}` takes {counted(wanted, 'argument')}, and was given {given}"]
+        if self._parameters:
+            declared = ", ".join(f"{each.type} {each.name}".strip() for each in self._parameters)
+            lines.append(f"It is declared as `{self._name}({declared})`.")
+        lines.append("The launch is refused." if given < wanted else "Arguments past the last parameter are ignored.")
+        current().report("argument-mismatch", lines)
