@@ -8,7 +8,8 @@ import cuda_clinic
 PACKAGE = Path(cuda_clinic.__file__).parent
 LAYERS = [
     *("errors", "files", "text", "codec", "sigaction", "magic", "trace", "findings"),
-    *("emulator", "standin", "runner", "exercises", "display", "notebook", "authoring", "classroom", "cli"),
+    *("emulator", "runtime", "hosts", "standin", "runner"),
+    *("exercises", "display", "notebook", "authoring", "classroom", "cli"),
     *("__init__", "__main__"),
 ]
 

@@ -39,7 +39,7 @@ def arrows(data: np.ndarray, dtype: np.dtype | None, memory: Memory, host: Host)
 
 def _candidates(data: np.ndarray, dtype: np.dtype | None) -> dict[str, np.ndarray]:
     """The 8-byte integers among some bytes, by the field that holds them."""
-    if dtype is None or dtype.itemsize == 1 or (dtype.kind == "V" and not dtype.host):
+    if dtype is None or dtype.itemsize == 1 or (dtype.kind == "V" and not dtype.names):
         dtype = np.dtype(np.int64)
     records = data[: data.size // dtype.itemsize * dtype.itemsize].reshape(-1, dtype.itemsize)
     found: dict[str, list[np.ndarray]] = {}

@@ -166,7 +166,7 @@ class Recorder:
 
 
 def _block(number: int, place: Place, leaked: bool) -> Block:
-    dtype = "" if place.dtype is None else "struct" if place.dtype.host else str(place.dtype)
+    dtype = "" if place.dtype is None else "struct" if place.dtype.names else str(place.dtype)
     if isinstance(place, HostBuffer):
         return Block(number, "host", place.name, place.address, place.nbytes, None, dtype, place.shape)
     return Block(number, place.space, place.name, place.address, place.nbytes, place.line, dtype, place.shape, leaked)
