@@ -1,7 +1,10 @@
-"""A layer imports only the layers before it, as docs/architecture.md lists them."""
+"""A layer imports only the layers before it, as docs/architecture.md lists them, and no imports form a circle."""
 
 import ast
+import graphlib
 from pathlib import Path
+
+import pytest
 
 import cuda_clinic
 
@@ -49,3 +52,24 @@ def test_the_emulator_knows_nothing_of_cupy_or_notebooks():
     used = {name[0] for layer, path in modules() if layer == "emulator" for name in imports(path)}
     assert "numpy" in used
     assert not used & {"cupy", "IPython", "nbformat", "nbgrader"}
+
+
+def file_of(name):
+    """The file that an import takes its name from: `from package import module` depends on the module alone."""
+    while name:
+        place = PACKAGE.parent.joinpath(*name)
+        for path in (place / "__init__.py", place.with_suffix(".py")):
+            if path.is_file():
+                return path
+        name = name[:-1]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_no_files_import_each_other_in_a_circle(layer):
+    """Imports under TYPE_CHECKING and inside functions count too."""
+    files = [path for own, path in modules() if own == layer]
+    graph = {path: {file_of(name) for name in imports(path) if name[0] == "cuda_clinic"} for path in files}
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(" is imported by ".join(str(path.relative_to(PACKAGE)) for path in error.args[1]), pytrace=False)

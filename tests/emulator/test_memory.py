@@ -114,3 +114,15 @@ def test_the_latest_copy_names_the_line():
     device.copy(allocation.address + 4, host.ctypes.data, 4, line=9)
     device.fill(allocation.address + 12, 0, 4, line=11)
     assert [allocation.copy_line(offset) for offset in (0, 4, 8, 12)] == [3, 9, 3, None]
+
+
+def test_registered_memory_keeps_its_address_and_takes_only_a_kernels_changes():
+    memory, host = Device(limits=Limits(memory=1 << 20)).memory, np.arange(9, dtype=np.uint8)
+    allocation = memory.register(host.ctypes.data + 1, 8)
+    assert (memory.find(host.ctypes.data + 8), allocation.offset % 16) == (allocation, allocation.address % 16)
+    memory.exchange_with_host(to_device=True)
+    memory.storage.data[allocation.offset] = host[2] = 77
+    memory.exchange_with_host(to_device=False)
+    memory.free(allocation)
+    assert (host[:4].tolist(), memory.find(host.ctypes.data + 1), memory.used) == ([0, 77, 77, 3], None, 0)
+    assert memory.allocate(1 << 20).offset == 0

@@ -101,9 +101,9 @@ class Reservation:
         """Let the host use a range. False when the system has no mapping to spare."""
         return _LIBC.mprotect(address, nbytes, mmap.PROT_READ | mmap.PROT_WRITE) == 0
 
-    def close(self, address: int, nbytes: int) -> None:
-        """Make a range crash the host again."""
-        _LIBC.mprotect(address, nbytes, _PROT_NONE)
+    def close(self, address: int, nbytes: int, readable: bool = False) -> None:
+        """Make a range crash the host again: on any access, or with `readable` only on a write."""
+        _LIBC.mprotect(address, nbytes, mmap.PROT_READ if readable else _PROT_NONE)
 
     def discard(self, address: int, nbytes: int, close: bool) -> None:
         """Give a range's pages back, and with `close` make it crash the host again."""

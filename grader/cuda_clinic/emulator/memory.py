@@ -11,8 +11,9 @@ from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.emulator.storage import POISON, UNDEFINED, Region, Storage, poison
 
 Space = Literal["device", "managed", "pinned"]
-# Who made it: the runtime's malloc, a pool, a module (`__device__` or `__constant__`), or a kernel's malloc.
-Origin = Literal["runtime", "pool", "global", "constant", "kernel"]
+# Who made it: the runtime's malloc, a pool, a module (`__device__` or `__constant__`), a kernel's malloc, or the host,
+# which then registered it.
+Origin = Literal["runtime", "pool", "global", "constant", "kernel", "registered"]
 _COPIES_KEPT = 4096
 
 
@@ -98,6 +99,7 @@ class Memory:
         self.extent = 0  # no allocation has reached past this offset of the storage
         self._holes = _FreeList(limit)
         self._count = 0
+        self._as_sent: dict[Allocation, np.ndarray] = {}  # registered memory, when the running launch began
         self._addresses: list[int] = []
         self._by_address: list[Allocation] = []
         self._table: tuple[np.ndarray, list[Allocation]] | None = None
@@ -128,6 +130,21 @@ class Memory:
         self._enter(allocation)
         return allocation
 
+    def register(self, address: int, nbytes: int, line: int | None = None) -> Allocation:
+        """Make some of the host's own bytes a pinned allocation, at the address that they have."""
+        skew = address % ALIGNMENT  # an address that is aligned must be aligned in the storage too
+        offset = self._holes.take(_padded(skew + nbytes))
+        if offset is None:
+            raise self._refusal(nbytes)
+        undefined = self.storage.undefined[offset + skew : offset + skew + nbytes]
+        undefined[:] = 0
+        allocation = Allocation(
+            address, nbytes, offset + skew, id=self._count, space="pinned", origin="registered", line=line,
+            data=host_bytes(address, nbytes), _undefined=undefined,
+        )  # fmt: skip
+        self._enter(allocation)
+        return allocation
+
     def _refusal(self, nbytes: int) -> Unsupported:
         return Unsupported(
             f"the emulator has no room for {nbytes:,} more bytes\n"
@@ -141,15 +158,16 @@ class Memory:
         self.live[allocation.id] = allocation
         self._count += 1
         self.used += allocation.nbytes
-        self.extent = max(self.extent, allocation.offset + _padded(allocation.nbytes))
+        self.extent = max(self.extent, _padded(allocation.offset + max(allocation.nbytes, 1)))
         self._table = None
 
     def free(self, allocation: Allocation, line: int | None = None) -> None:
         """End a live allocation. Its address stays known; its `data` becomes empty."""
         del self.live[allocation.id]
-        padded = _padded(allocation.nbytes)
-        self._holes.give(allocation.offset, padded)
-        if self.legacy:  # the address will be used again
+        skew = allocation.offset % ALIGNMENT
+        padded = _padded(skew + allocation.nbytes)
+        self._holes.give(allocation.offset - skew, padded)
+        if self.legacy or allocation.origin == "registered":  # the address will be used again
             index = bisect_left(self._addresses, allocation.address)
             del self._addresses[index], self._by_address[index]
         elif allocation.space != "device":
@@ -202,6 +220,11 @@ class Memory:
                 if to_device:
                     allocation._notice_host_writes()
                     mirror[:] = allocation.data
+                    if allocation.origin == "registered":
+                        self._as_sent[allocation] = mirror.copy()
+                elif allocation.origin == "registered":
+                    # The host may have given these bytes to another owner, so only a kernel's changes go back.
+                    np.copyto(allocation.data, mirror, where=mirror != self._as_sent.pop(allocation))
                 else:
                     allocation.data[:] = mirror
 

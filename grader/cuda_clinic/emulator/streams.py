@@ -68,6 +68,7 @@ class Streams:
 
     def __init__(self, names: Names, report: Callable[[Finding], None]) -> None:
         self.default = Stream(0)
+        self.on_submit: Callable[[Stream, str, int | None, Sequence[Use]], None] | None = None  # told of all work
         self._names = names
         self._report = report
         self._count = 0
@@ -90,6 +91,8 @@ class Streams:
                 break
         self._pending.append(work)
         self._publish(stream)
+        if self.on_submit:
+            self.on_submit(stream, what, line, uses)
 
     def record(self, stream: Stream) -> Clock:
         """An event after all the work now in a stream."""

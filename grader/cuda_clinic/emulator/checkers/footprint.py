@@ -115,5 +115,5 @@ class Footprint(Observer):
     def touches(self) -> tuple[Touches, ...]:
         """Of the program's own allocations, in the order that they were made."""
         self.flush()
-        own = (each for each in self._tallies if each.origin in ("pool", "runtime"))
+        own = (each for each in self._tallies if each.origin in ("pool", "runtime", "registered"))
         return tuple(self._tallies[each].touches() for each in sorted(own, key=lambda each: each.id))
