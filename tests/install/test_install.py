@@ -2,53 +2,24 @@
 
 import contextlib
 import json
-import os
-import re
 import shutil
 import signal
 import socket
 import sqlite3
 import subprocess
 import sys
-import urllib.request
-from pathlib import Path
+import zipfile
 
 import pytest
 
+from tests.install.support import LESSON, ROOT, UV, answers, call, clean_variables
 from tests.runner.support import eventually
 
-ROOT = Path(__file__).parents[2]
-LESSON = "01-pointer-overwrite"
-UV = [sys.executable, "-m", "uv", "--quiet"]
-
-pytestmark = [
-    pytest.mark.install,
-    pytest.mark.sandbox,
-    pytest.mark.skipif(bool(os.environ.get("CLINIC_PYTHON")), reason="CLINIC_PYTHON is set, so nothing is installed"),
-]
-
-
-def clean_variables(**more):
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "CLINIC_", "JUPYTER"))}
-    path = [part for part in kept["PATH"].split(os.pathsep) if not part.startswith(str(ROOT))]
-    return {**kept, "PATH": os.pathsep.join(path), "CUDA_VISIBLE_DEVICES": "", **more}
-
-
-def call(*command, cwd, status=0):
-    result = subprocess.run(list(map(str, command)), cwd=cwd, env=clean_variables(), capture_output=True, text=True)
-    assert result.returncode == status, result.stdout[-3000:] + result.stderr[-3000:]
-    return result.stdout
+pytestmark = [pytest.mark.install, pytest.mark.sandbox]
 
 
 def micromamba():
     return shutil.which("micromamba") or pytest.skip("micromamba is not installed")
-
-
-def answers(url):
-    try:
-        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10).status == 200
-    except OSError:
-        return False
 
 
 def start_serves_the_first_lesson(clinic, folder):
@@ -92,7 +63,12 @@ def install(target, python, tmp_path):
 
 def test_from_a_wheel(tmp_path):
     call(*UV, "build", "--out-dir", tmp_path, cwd=ROOT)
-    use(install(next(tmp_path.glob("*.whl")), sys.executable, tmp_path), tmp_path)
+    wheel = next(tmp_path.glob("*.whl"))
+    clinic = install(wheel, sys.executable, tmp_path)
+    use(clinic, tmp_path)
+    call(clinic, "package", LESSON, "--for", "gradescope", "--install-from", wheel, cwd=tmp_path)
+    with zipfile.ZipFile(tmp_path / f"{LESSON}-gradescope.zip") as autograder:
+        assert {wheel.name, "constraints.txt", "setup.sh"} <= set(autograder.namelist())
 
 
 def test_from_a_git_url_on_the_newest_python(tmp_path):
@@ -117,9 +93,8 @@ def test_from_a_git_url_on_the_newest_python(tmp_path):
 
 def test_from_environment_yml(tmp_path):
     call(micromamba(), "create", "--yes", "--prefix", tmp_path / "conda", "--file", "environment.yml", cwd=ROOT)
-    use(tmp_path / "conda" / "bin" / "clinic", tmp_path)
-
-
-def test_the_lock_file_names_versions_and_no_addresses():
-    lines = (ROOT / "requirements.lock").read_text().splitlines()
-    assert [line for line in lines if not re.fullmatch(r"[\w.-]+==[\w.!+]+( ; [^:/]*)?", line)] == []
+    clinic = tmp_path / "conda" / "bin" / "clinic"
+    assert not list((tmp_path / "conda").glob("lib/python*/site-packages/nvidia")), "they would replace conda's CUDA"
+    checks = {check["name"]: check for check in json.loads(call(clinic, "doctor", "--json", cwd=tmp_path))["checks"]}
+    assert str(tmp_path / "conda") in checks["nvcc"]["detail"]
+    use(clinic, tmp_path)

@@ -2,7 +2,7 @@
 
 import typer
 
-from cuda_clinic.cli import author, exchange, grading, machine, programs, student
+from cuda_clinic.cli import author, exchange, grading, machine, package, programs, student
 
 app = typer.Typer(
     help="Learn to debug CUDA, write lessons about it, and grade them.",
@@ -20,5 +20,5 @@ def _mount(panel: str, *groups: typer.Typer) -> None:
 
 
 _mount("Learning", student.app, programs.app, machine.app)
-_mount("Teaching", grading.app, exchange.app)
+_mount("Teaching", grading.app, exchange.app, package.app)
 _mount("Writing lessons", author.app)

@@ -3,6 +3,7 @@
 import compileall
 import contextlib
 import os
+import pwd
 import shutil
 import subprocess
 import sys
@@ -113,3 +114,31 @@ class Sandbox:
     def environment() -> dict[str, str]:
         kept = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
         return {**kept, "HOME": "/tmp", "PYTHONPATH": os.pathsep.join(map(str, library_folders()))}
+
+
+class OtherUser(Sandbox):
+    """Where bubblewrap cannot start: root runs the workers as a user with no rights, and file modes do the hiding.
+
+    The network and other processes stay in sight, so this suits only a container that serves one student.
+    """
+
+    @classmethod
+    def named(cls, user: str, hide: Iterable[Path]) -> "OtherUser":
+        """Refuses unless that user can start Python, and can neither read, write nor enter any of `hide`."""
+        try:
+            entry = pwd.getpwnam(user)
+        except KeyError:
+            raise MachineError(f"There is no user `{user}` to run students' code.") from None
+        ids = ("--reuid", str(entry.pw_uid), "--regid", str(entry.pw_gid), "--clear-groups")
+        sandbox = cls((shutil.which("setpriv") or "setpriv", *ids, "--inh-caps=-all", "--no-new-privs"))
+        code = "import os, sys; print(*(p for p in sys.argv[1:] if any(os.access(p, m) for m in (1, 2, 4))))"
+        trial = sandbox.wrap([sys.executable, "-I", "-c", code, *map(str, hide)], gpu=False)
+        result = subprocess.run(trial, capture_output=True, text=True, env=sandbox.environment(), cwd="/")
+        if result.returncode:
+            raise MachineError(f"Python cannot be started as the user `{user}`: {result.stderr.strip()}")
+        if exposed := result.stdout.strip():
+            raise MachineError(f"The user `{user}` can reach {exposed}, which must be hidden from students.")
+        return sandbox
+
+    def wrap(self, command: list[str], gpu: bool) -> list[str]:
+        return [*self.words, "--", *command]

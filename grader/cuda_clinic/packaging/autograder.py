@@ -1,0 +1,127 @@
+"""What runs on Gradescope: `python -m cuda_clinic.packaging.autograder`, as root. It judges one submission."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuda_clinic import codec
+from cuda_clinic.classroom.course import Course
+from cuda_clinic.classroom.grade.jobs import Judged
+from cuda_clinic.classroom.grade.submission import Submission, read_submission
+from cuda_clinic.classroom.handout import Handout, is_written, tags_of
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import Exercise, LessonFolder, judge, load_lesson
+from cuda_clinic.files import write_atomically
+from cuda_clinic.packaging.results import Test, Visibility, results_json
+from cuda_clinic.runner import Limits, Runner
+from cuda_clinic.runner.endings import past_limit
+from cuda_clinic.runner.sandbox import OtherUser
+
+FORMAT = 1
+SETTINGS_FILE = "settings.json"
+_ROOT = Path("/autograder")
+_STUDENT = "clinic-student"  # setup.sh makes this user
+_OWN_MEMORY = 250 << 20  # kept back for this process and the fork server
+_TRIES = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    format: int = FORMAT
+    assignment: str
+    seed: int
+    visibility: Visibility
+    memory: int  # bytes, of the whole container
+
+
+def unjudged(exercise: Exercise, reason: str) -> list[Test]:
+    return [Test(_name(exercise), None, exercise.points, f"{reason}\nThis is not a zero. Tell your instructor.")]
+
+
+def _name(exercise: Exercise) -> str:
+    return f"{exercise.id}: {exercise.title}"
+
+
+class Autograder:
+    """`source` is the unpacked zip, which is a course of one assignment."""
+
+    def __init__(self, source: Path) -> None:
+        settings = codec.read_stored(Settings, source / SETTINGS_FILE, FORMAT)
+        if settings is None:
+            raise ClinicError(f"{source} has no {SETTINGS_FILE}. Make the zip again with `clinic package`.")
+        self.settings = settings
+        course = Course(source)
+        self.lesson: LessonFolder = load_lesson(course.folder("source", settings.assignment))
+        self.handout = Handout.load(course, self.lesson)
+        self.limits = Limits(memory=min(settings.memory - _OWN_MEMORY, Limits().memory))
+
+    def results(self, folder: Path, runner: Runner) -> Iterator[str]:
+        """The whole of results.json, anew after each exercise, so that a run that is cut off keeps what it found."""
+        submission = read_submission(folder, self.lesson, self.handout)
+        reason = "The autograder ran out of time or memory before it had judged this."
+        if not submission.file:
+            reason = "No answer could be read from the submission, for the reason above. Submit the .ipynb file."
+        tests = {exercise.id: unjudged(exercise, reason) for exercise in self.lesson.exercises}
+
+        def so_far() -> str:
+            listed = [*(test for group in tests.values() for test in group), *self._written(submission)]
+            return results_json(listed, self.settings.visibility, submission.notes, submission.flags)
+
+        yield so_far()
+        for exercise in self.lesson.exercises if submission.file else ():
+            tests[exercise.id] = self.tests(exercise, submission.answers.get(exercise.id), runner)
+            yield so_far()
+
+    def tests(self, exercise: Exercise, answer: str | None, runner: Runner) -> list[Test]:
+        for _ in range(_TRIES):
+            try:
+                verdict = judge(runner, self.lesson, exercise, answer, "emulator", self.settings.seed, quick=True)
+            except Exception as error:  # a student's fault is a verdict, so this is ours or the lesson's
+                print(f"{exercise.id}: {type(error).__name__}: {error}", file=sys.stderr)
+                return unjudged(exercise, "The autograder failed.")
+            if not verdict.machine_fault:
+                break
+        if self.limits.memory < Limits().memory and any(self._is_memory_limit(f.message) for f in verdict.findings):
+            return unjudged(exercise, "The answer needs more memory than the autograder has.")
+        return [Test(_name(exercise), verdict.points, verdict.max_points, Judged.of(verdict).text)]
+
+    def _is_memory_limit(self, message: str) -> bool:
+        return message == past_limit("memory", self.limits, None).findings[0].message
+
+    def _written(self, submission: Submission) -> Iterator[Test]:
+        for tags in (tags_of(cell) for cell in self.handout.cells if is_written(cell)):
+            answer = submission.written.get(tags["grade_id"]) or "No answer was found in its cell."
+            yield Test(tags["grade_id"], None, tags["points"], f"A person marks this written answer.\n\n{answer}")
+
+    def try_solution(self, runner: Runner) -> None:
+        """Refuse an image in which the instructor's own solution does not earn every point."""
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copy(self.lesson.notebook, folder)
+            answers = read_submission(Path(folder), self.lesson, self.handout).answers
+        for exercise in self.lesson.exercises:
+            for test in self.tests(exercise, answers.get(exercise.id), runner):
+                if test.points != test.max_points:
+                    raise ClinicError(f"The lesson's own solution does not pass here. {test.name}\n{test.output}")
+        print(f"The solutions of {self.lesson.name} earn every point.")
+
+
+def main() -> None:
+    os.chmod(_ROOT, 0o700)  # it holds the solutions, the seed and the results
+    grader = Autograder(_ROOT / "source")
+    with Runner(grader.limits, OtherUser.named(_STUDENT, hide=[_ROOT])) as runner:
+        if sys.argv[1:] == ["--try-solution"]:
+            grader.try_solution(runner)
+            return
+        for results in grader.results(_ROOT / "submission", runner):
+            write_atomically(_ROOT / "results/results.json", results)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except ClinicError as error:
+        sys.exit(f"error: {error}")

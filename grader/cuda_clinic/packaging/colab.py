@@ -1,0 +1,57 @@
+"""One notebook that carries its lesson's files and, unless it installs from a URL, CUDA Clinic itself."""
+
+import base64
+import json
+import lzma
+import mimetypes
+import re
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from cuda_clinic.exercises import LessonFolder
+from cuda_clinic.packaging.archive import zipped
+from cuda_clinic.packaging.wheel import Distribution
+
+# Colab folds a cell with a title and this metadata into one line.
+_TITLE = "# @title Run this cell first, whenever Colab gives you a new runtime"
+_LINK = re.compile(r"(?P<image>!?)\[(?P<text>[^\]]*)\]\((?P<target>[^)\s]+)\)")
+
+
+def colab_notebook(lesson: LessonFolder, released: Mapping[str, bytes], source: Distribution) -> bytes:
+    """`released` holds the files that students get, by their paths in the lesson's folder."""
+    notebook = json.loads(released[lesson.notebook.name])
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "markdown" and "nbgrader" not in cell["metadata"]:
+            cell["source"] = _without_links_to_files("".join(cell["source"]), lesson.name, released).splitlines(True)
+    files = {**source.files, **{f"{lesson.name}/{name}": content for name, content in released.items()}}
+    payload = base64.b64encode(lzma.compress(zipped(files, zipfile.ZIP_STORED))).decode()
+    cpp = b"--cpp" in released[lesson.notebook.name] or any(each.language == "cpp" for each in lesson.exercises)
+    script = Path(__file__).with_name("colab_setup.py").read_text(encoding="utf-8")
+    code = f"{_TITLE}\n{script}\n\nset_up({lesson.name!r}, {source.target!r}, {cpp}, {payload!r})"
+    setup = {
+        "cell_type": "code",
+        "execution_count": None,
+        "metadata": {"cellView": "form", "jupyter": {"source_hidden": True}},
+        "outputs": [],
+        "source": code.splitlines(True),
+    }
+    if notebook["nbformat_minor"] >= 5:  # earlier formats forbid cell ids
+        setup["id"] = "colab-setup"
+    notebook["cells"].insert(0, setup)
+    return json.dumps(notebook, indent=1).encode()
+
+
+def _without_links_to_files(markdown: str, folder: str, released: Mapping[str, bytes]) -> str:
+    """Colab cannot follow a link to a file. An image goes into the notebook, and any other file is named."""
+
+    def replacement(link: re.Match[str]) -> str:
+        name = link["target"]
+        if name not in released:
+            return link[0]
+        if link["image"]:
+            content = base64.b64encode(released[name]).decode()
+            return f"![{link['text']}](data:{mimetypes.guess_type(name)[0]};base64,{content})"
+        return f"{link['text']} (in the Files pane, under `{Path(folder, name).parent}`)"
+
+    return _LINK.sub(replacement, markdown)

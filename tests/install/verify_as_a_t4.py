@@ -1,0 +1,40 @@
+"""Verifies every lesson with the emulator compiling for sm_75, as it does beside Colab's T4. Prints the mistakes.
+
+With --lean it leaves out the wrong fixes and second answers, which test the judge more than the compiler, and are
+most of the work. That leaves every demonstration, starter and solution.
+"""
+
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from cuda_clinic.authoring import verify
+from cuda_clinic.authoring.catalog import Catalog
+from cuda_clinic.runner import Runner
+
+LEFT_OUT = re.compile(r"wrong fix|second answer|as a script|variant")
+
+
+class Turing(Runner):
+    def execute(self, job, *more, **named):
+        return super().execute(replace(job, architecture=job.architecture or 75), *more, **named)
+
+
+def main():
+    verify.Runner = Turing
+    if "--lean" in sys.argv:
+        attempt = verify._try
+        verify._try = lambda claim: None if LEFT_OUT.search(claim[0]) else attempt(claim)
+    catalog = Catalog.find(Path(__file__).parents[2])
+    tried = 0
+    for folder in catalog.lessons():
+        for outcome in filter(None, verify.verify(catalog, folder, verify.Options())):
+            tried += 1
+            for mistake in outcome.mistakes:
+                print(f"{folder.name}, {outcome.subject}: {mistake}", flush=True)
+    print(f"{tried} checks")
+
+
+if __name__ == "__main__":
+    main()
