@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cuda_clinic.emulator import Allocation, Argument, Device
-from cuda_clinic.emulator.compile import compile_cuda
-from cuda_clinic.emulator.parse import parse
+from cuda_clinic.emulator.signature import Program
 
 ALLOCATED_ON, COPIED_ON, LAUNCHED_ON = 101, 102, 103
 
@@ -28,8 +27,7 @@ def zeros(count, dtype=np.int32):
 
 
 def load(device, source, debug=False):
-    tree = parse(compile_cuda(source.replace("KERNEL", 'extern "C" __global__ void k'), debug=debug).ptx)
-    return device.load(tree)
+    return device.load(Program(source.replace("KERNEL", 'extern "C" __global__ void k'), debug=debug).module)
 
 
 def upload(device, value, name="", **options):

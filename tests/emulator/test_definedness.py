@@ -89,3 +89,36 @@ def test_shared_memory_is_fresh_in_every_block():
     source = """KERNEL(int* y) { __shared__ int s; if (blockIdx.x < 99 && threadIdx.x == 0) s = *y; __syncthreads();
         if (s) y[1 + threadIdx.x] = 1; }  // here"""
     assert Launched(source, 100, 256, y=zeros(257)).only("uninitialized-read").count == 256
+
+
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("float sum;\n for (int j = 0; j < n; j++)\n sum += a[j];  // here\n out[t] = sum;", "`sum`"),
+        ("int j; float other, sum;\n other = a[0];\n for (j = 0; j < n; j++) sum += other * a[j];  // here\n"
+         "out[t] = sum;", "`sum`"),
+        ("float acc[2];\n for (int j = 0; j < n; j++) acc[1] += a[j];  // here\n out[t] = acc[1];", "`acc`"),
+        ("float2 f;\n for (int j = 0; j < n; j++) f.x += a[j];  // here\n out[t] = f.x;", "`f`"),
+        ("float best;\n for (int j = 0; j < n; j++)\n best = fmaxf(best, a[j]);  // here\n out[t] = best;", "`best`"),
+        ("__shared__ float s[32];\n if (t < 8) s[t] = 1;\n __syncthreads();\n float v = s[31 - t];  // here\n"
+         "out[t] = v + 1;", "element 31 of `s`"),
+        ("__shared__ float s[32]; float sum;\n for (int j = 0; j < n; j++) sum += a[j];  // here\n s[t] = sum;\n"
+         "__syncthreads();\n out[t] = s[31 - t];", "`sum`"),
+    ],
+)  # fmt: skip
+def test_a_stored_undefined_value_remembers_where_it_arose(body, name):
+    source = f"KERNEL(float* a, float* out, int n) {{ int t = threadIdx.x;\n{body} }}"
+    run = Launched(source, a=zeros(8, np.float32), out=zeros(64, np.float32), n=8).clean()
+    origin = run.allocations["out"].undefined_source
+    assert origin.sentences[0].startswith(f"The value comes from {name}")
+    assert ([origin.line], origin.who) == (run.marked, "thread 0 of block 0")
+    assert origin.span.start == 0 and origin.span.stop <= 128
+
+
+def test_a_later_launch_names_the_variable_of_an_earlier_one():
+    source = "KERNEL(int* x, int n) {\n int count;\n for (int j = 0; j < n; j++) count += x[j];\n x[0] = count; }"
+    first = Launched(source, 1, 1, x=ints(4), n=4).clean()
+    source = "KERNEL(int* x) { x[x[0]] = 1; }  // here"
+    finding = Launched(source, 1, 1, device=first.device, x=first.allocations["x"]).findings
+    (message,) = [each.message for each in finding if each.kind == "uninitialized-read"]
+    assert "from `count`, read on line 3.\nIt is declared on line 2 without a value" in message

@@ -74,8 +74,20 @@ def compile_cuda(
     names = tuple(name_expressions)
     compiled = _compile(source, flags, names)
     if _assembler_may_refuse(compiled.ptx):
-        _compile(source, tuple(flag.replace("-arch=compute_", "-arch=sm_") for flag in flags), names)
+        _compile(source, _to_machine_code(flags), names)
     return compiled
+
+
+def assembler_log(
+    source: str, options: Iterable[str], name_expressions: Iterable[str], architecture: int | None, debug: bool
+) -> str:
+    """Compile on to machine code, and return what ptxas says of each function's registers and stack."""
+    flags = _flags(tuple(options), architecture or DEFAULT_ARCHITECTURE, debug)
+    return _compile(source, (*_to_machine_code(flags), "--ptxas-options=-v"), tuple(name_expressions)).log
+
+
+def _to_machine_code(flags: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(flag.replace("-arch=compute_", "-arch=sm_") for flag in flags)
 
 
 def substituted_header(source: str) -> str | None:

@@ -5,12 +5,15 @@ from functools import cached_property
 from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.addresses import round_up
 from cuda_clinic.emulator.flow.idioms import is_atomic, is_volatile, loop_facts
+from cuda_clinic.emulator.flow.values import Flow
 from cuda_clinic.emulator.loading import LoadedCode
 from cuda_clinic.emulator.naming import source_name
+from cuda_clinic.emulator.resources import Resources, live_words
 from cuda_clinic.emulator.storage import Region
 
 # Cooperative groups keep scratch data in shared memory that the driver sets aside. This register holds its address.
 RESERVED_SHARED = Region(1024, 1024, 0, "%reserved_smem_offset_1")
+MOST_REGISTERS = 255  # for one thread
 
 
 class Kernel:
@@ -23,8 +26,11 @@ class Kernel:
     @cached_property
     def mentions(self) -> set[str]:
         """Every name that the kernel, or anything that it can reach, refers to."""
+        return {self.name} | self._reached_from(self.name)
+
+    def _reached_from(self, start: str) -> set[str]:
         module = self.module
-        pending, seen = [self.name], {self.name}
+        pending, seen = [start], set[str]()
         while pending:
             name = pending.pop()
             variable = module.tree.variables.get(name)
@@ -43,8 +49,33 @@ class Kernel:
         """Whether a thread may wait in a loop for what another block does."""
         if not any(is_atomic(each) or is_volatile(each) for each in self.instructions):
             return False
-        flows = [self.module.flow(name) for name in self.module.tree.functions if name in self.mentions]
-        return any(loop_facts(flow, node.repeats).polls for flow in flows for node in flow.nodes if node.repeats)
+        return any(loop_facts(flow, node.repeats).polls for flow in self._flows for node in flow.nodes if node.repeats)
+
+    @property
+    def _flows(self) -> list[Flow]:
+        return [self.module.flow(name) for name in self.module.tree.functions if name in self.mentions]
+
+    @cached_property
+    def is_recursive(self) -> bool:
+        """Whether a function that it reaches may call itself. The driver then cannot know how much stack it needs."""
+        return any(name in self._reached_from(name) for name in self.mentions & self.module.tree.functions.keys())
+
+    def resources(self) -> Resources | None:
+        """As on a real GPU; None when the assembler cannot be asked. The first call for a module compiles it again."""
+        report, variables = self.module.assembled, self.module.variables.values()
+        if self.name not in report.registers:
+            return None
+        constant = sum(each.nbytes for each in variables if each.origin == "constant")
+        return Resources(report.registers[self.name], report.frames.get(self.name, 0), constant)
+
+    def may_need_more_than(self, registers: int) -> bool:
+        """A quick and generous guess, which saves asking for the `resources` of a small kernel."""
+        return min(self._register_guess, MOST_REGISTERS) > registers
+
+    @cached_property
+    def _register_guess(self) -> int:
+        """The assembler keeps more values than the PTX does, as it moves loads early and expands divisions."""
+        return 2 * live_words(self._flows) + 32
 
     @cached_property
     def narrowest_stores(self) -> dict[str, int]:

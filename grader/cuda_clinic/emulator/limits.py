@@ -13,6 +13,9 @@ class Limits:
     memory: int = 1 << 30  # bytes in all live allocations
     steps: int = 6_000_000  # in one launch; a step is one instruction for up to LANES_PER_STEP threads
     call_depth: int = 1024
+    # These two are the GPU's own, which a program sets with cudaDeviceSetLimit. Both are in bytes.
+    stack: int = 1024  # for each thread of a kernel with recursion
+    heap: int = 8 << 20  # for `malloc` and `new` in kernels
 
 
 LANES_PER_STEP = 2048

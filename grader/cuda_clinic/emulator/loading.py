@@ -1,6 +1,7 @@
 """PTX loaded on a device: addresses for its variables and functions."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.flow.values import Flow, names_in
 from cuda_clinic.emulator.memory import Allocation, Memory
 from cuda_clinic.emulator.naming import source_name
+from cuda_clinic.emulator.resources import AssemblerReport
 
 # A generic address tells its space by its top byte. No host or global address has one.
 WINDOW_SHIFT = 56
@@ -43,13 +45,19 @@ class LoadedCode:
             self._flows[name] = Flow(self.tree.functions[name], self.line_of)
         return self._flows[name]
 
+    @cached_property
+    def assembled(self) -> AssemblerReport:
+        """Runs the compiler again, so ask only when needed. Empty where that is not possible."""
+        return AssemblerReport.read(self.tree.compiler.assembler_log() if self.tree.compiler else "")
+
     def _allocate(self, memory: Memory) -> dict[str, Allocation]:
         used = {link.symbol for variable in self.tree.variables.values() for link in variable.relocations}
         used = used.union(*self.mentions.values())
         allocations = {}
         for name, variable in self.tree.variables.items():
-            # The C++ library's headers define hundreds of empty objects.
-            unused_tag = variable.size == 1 and name.startswith("_ZN") and name not in used
+            # The C++ library's headers define hundreds of constants and empty objects.
+            in_library = name.startswith(("_ZN4cuda", "_ZN18cooperative_groups"))
+            unused_tag = name not in used and (in_library or (variable.size == 1 and name.startswith("_ZN")))
             if variable.space in ("global", "const") and not variable.extern and not unused_tag:
                 allocation = allocations[name] = memory.allocate(
                     variable.size,

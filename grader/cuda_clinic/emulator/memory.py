@@ -17,6 +17,17 @@ Origin = Literal["runtime", "pool", "global", "constant", "kernel", "registered"
 _COPIES_KEPT = 4096
 
 
+@dataclass(frozen=True)
+class UndefinedSource:
+    """Where an undefined value that a kernel stored first arose."""
+
+    line: int | None
+    sentences: tuple[str, ...]  # for a finding on that line, starting with "The value comes from ..."
+    related: tuple[int, ...] = ()
+    who: str = ""
+    span: range = range(0)  # covers the bytes that were stored to. Undefined bytes outside it have another cause.
+
+
 @dataclass(eq=False, kw_only=True)
 class Allocation(Region):
     """One allocation, live or freed. `dtype` and `shape` are for messages and pictures: its owner may set them."""
@@ -31,6 +42,7 @@ class Allocation(Region):
     shape: tuple[int, ...] = ()
     freed: bool = False
     freed_line: int | None = None
+    undefined_source: UndefinedSource | None = None
     copies: dict[tuple[int, int], int | None] = field(default_factory=dict, repr=False)
 
     @property

@@ -4,7 +4,7 @@ Nested scopes are flattened: a name declared in one gets the suffix `#N`, so nam
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -177,6 +177,16 @@ class Function:
     body: list[Instruction] = field(default_factory=list)
 
 
+class Compiler(Protocol):
+    """Builds a module's source again, to learn what its PTX does not say. Both give "" when they cannot."""
+
+    def assembler_log(self) -> str:
+        """What `ptxas -v` prints."""
+
+    def debug_ptx(self) -> str:
+        """The PTX under `-G`."""
+
+
 @dataclass(slots=True)
 class Module:
     """`functions` are those with bodies: vprintf and malloc, for example, are only declared."""
@@ -184,3 +194,5 @@ class Module:
     target: tuple[str, ...] = ()
     variables: dict[str, Variable] = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)
+    source: str = ""  # the text that instructions' lines count in, where it is known
+    compiler: Compiler | None = None

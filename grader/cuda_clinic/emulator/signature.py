@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 
 from cuda_clinic.emulator import declarations, ptx
-from cuda_clinic.emulator.compile import Compiled, CompileError, compile_cuda
+from cuda_clinic.emulator.compile import Compiled, CompileError, assembler_log, compile_cuda
 from cuda_clinic.emulator.parse import parse
 
 Category = Literal["void", "bool", "int", "float", "complex", "struct"]
@@ -119,6 +119,20 @@ class Program:
             compiled = self._compile("")
             self.module = parse(compiled.ptx)
         self.lowered_names, self.log = compiled.lowered_names, compiled.log
+        self.module.source, self.module.compiler = source, self
+
+    def assembler_log(self) -> str:
+        try:
+            return assembler_log(self.source, *self._settings)
+        except CompileError:
+            return ""
+
+    def debug_ptx(self) -> str:
+        options, name_expressions, architecture, _ = self._settings
+        try:
+            return compile_cuda(self.source, options, name_expressions, architecture, debug=True).ptx
+        except CompileError:
+            return ""
 
     def parameters(self, kernel: str) -> tuple[Parameter, ...] | None:
         """The parameters of the kernel with a name or name expression; None when the compiler will not say."""

@@ -17,7 +17,6 @@ from cuda_clinic.emulator.printf import format_printf
 
 # From the arguments of each thread to the result of each.
 Builtin = Callable[[Site, Group, list[tuple[int, ...]]], list[int]]
-_DEVICE_HEAP = 8 << 20  # the driver's default
 _STEPS_PER_THREAD = 40  # these run one thread at a time
 _LONGEST_STRING = 1 << 16
 
@@ -78,7 +77,7 @@ def _malloc(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[
     group.wave.execution.steps += _STEPS_PER_THREAD * len(arguments)
     addresses = []
     for (nbytes,) in arguments:
-        fits = 0 < nbytes <= _DEVICE_HEAP - used
+        fits = 0 < nbytes <= group.wave.launch.limits.heap - used
         addresses.append(memory.allocate(nbytes, line=group.line(site), origin="kernel").address if fits else 0)
         used += nbytes * fits
     return addresses

@@ -16,8 +16,10 @@ from cuda_clinic.emulator.flow.graph import Site, guard_register
 from cuda_clinic.emulator.flow.values import names_in
 from cuda_clinic.emulator.lanes import spread, where
 from cuda_clinic.emulator.limits import Unsupported
+from cuda_clinic.emulator.naming import source_name
 
 _ILLEGAL_JUMP = "cudaErrorInvalidPc"
+_SMALLEST_FRAME = 8  # bytes, for the address to return to
 
 
 def jump(target: BasicBlock) -> End:
@@ -125,11 +127,10 @@ class Call:
     def _enter(self, group: Group, name: str) -> Group:
         launch, execution = group.wave.launch, group.wave.execution
         routine, line = self._routine(name), group.line(self._site)
-        if len(group.frame.path) >= 2 * launch.limits.call_depth:
-            message = f"the kernel overflowed its stack\nIts calls went more than {launch.limits.call_depth:,} deep."
-            execution.stop("crash", line, message, group.threads, ILLEGAL_ADDRESS)
         execution.calls += 1
         frame = Frame(routine.flow, group.threads, group, self._results, line, (*group.key, execution.calls))
+        if launch.kernel.is_recursive:
+            _check_stack(group, frame)
         inner = Group(group.wave, frame, routine.entry, group.threads, {}, {})
         for parameter, argument in zip(routine.flow.function.params, self._arguments, strict=False):
             inner.set(parameter.name, self._take(group, argument), group.undefined.pop(argument, None))
@@ -155,3 +156,20 @@ class Call:
             group.set(result, as_rows(np.array(results, np.int64))[:, :size])
         group.basic_block = self._following
         return group
+
+
+def _check_stack(caller: Group, frame: Frame) -> None:
+    """Frames have the sizes that the assembler gives them. Without its word, their variables alone are counted."""
+    launch, function, depth = caller.wave.launch, frame.flow.function, len(frame.path) // 2
+    least = sum(each.size for each in function.variables.values() if each.space == "local") or _SMALLEST_FRAME
+    size = launch.kernel.module.assembled.frames.get(function.name, least)
+    frame.stack = caller.frame.stack + size
+    if frame.stack > launch.limits.stack and depth > 1:
+        message = (
+            "the kernel overflowed its stack\n"
+            f"Its calls are {depth:,} deep, and each call of `{source_name(function.name)}` takes {size:,} bytes.\n"
+            f"A thread's stack has {launch.limits.stack:,} bytes, as set by `cudaLimitStackSize`."
+        )
+        caller.wave.execution.stop("crash", frame.line, message, caller.threads, ILLEGAL_ADDRESS)
+    if depth > launch.limits.call_depth:
+        raise Unsupported(f"the emulator cannot follow calls more than {launch.limits.call_depth:,} deep", frame.line)

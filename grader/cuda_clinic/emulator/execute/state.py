@@ -50,6 +50,7 @@ class Frame:
     regions: dict[str, Region] = field(default_factory=dict)  # its variables in local memory
     storage: Storage | None = None
     stride: int = 0  # bytes of local memory for each thread
+    stack: int = 0  # under recursion: the bytes of a real GPU's stack that this call and those around it take
 
     @property
     def parent(self) -> "Frame | None":
