@@ -2,6 +2,7 @@
 
 import pytest
 
+from cuda_clinic.notebook.work.reset import SET_IN_KERNELS
 from cuda_clinic.runner.paths import search_path
 
 
@@ -13,6 +14,7 @@ def private_jupyter(tmp_path_factory):
             (home / name).mkdir()
             patch.setenv(name, str(home / name))
         patch.setenv("PYTHONPATH", search_path())
-        patch.delenv("JUPYTERHUB_USER", raising=False)
+        for name in ("JUPYTERHUB_USER", *SET_IN_KERNELS):
+            patch.delenv(name, raising=False)
         patch.setenv("CLINIC_BACKEND", "emulator")
         yield

@@ -124,7 +124,7 @@ class Kernel:
             kind, content = message["msg_type"], message["content"]
             place = content.get("transient", {}).get("display_id")
             if kind == "update_display_data":
-                places[place].data = content["data"]
+                places[place].update(data=content["data"], metadata=content["metadata"])
             elif kind in ("display_data", "execute_result", "stream", "error"):
                 places[place] = nbformat.v4.output_from_msg(message)
                 result.outputs.append(places[place])

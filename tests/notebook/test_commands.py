@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 
 import nbformat
@@ -13,6 +14,8 @@ from cuda_clinic.cli.student import app
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import bundled, load_lesson
 from cuda_clinic.notebook import starter
+from cuda_clinic.notebook.work.folder import WorkFolder
+from cuda_clinic.notebook.work.memory import LAST_NOTEBOOK, remember
 from tests.notebook.support import clinic
 
 LESSON = "01-pointer-overwrite"
@@ -109,6 +112,55 @@ def test_reset_restores_a_deleted_cell_above_its_check(path):
     run("reset", EXERCISE)
     cells = nbformat.read(path, 4).cells
     assert cells[cells.index(original) + 1].source == f'check("{EXERCISE}")'
+
+
+@pytest.mark.parametrize("variable", ["JPY_PARENT_PID", "NBGRADER_EXECUTION", "CLINIC_IN_KERNEL"])
+def test_reset_changes_nothing_when_a_kernel_runs_it(path, monkeypatch, variable):
+    notebook = nbformat.read(path, 4)
+    answer_cell(notebook).source += "\n# my attempt"
+    nbformat.write(notebook, path)
+    monkeypatch.setenv(variable, "1")
+    with pytest.raises(ClinicError, match="Nothing was changed"):
+        run("reset", EXERCISE)
+    assert nbformat.read(path, 4) == notebook
+
+
+@pytest.mark.parametrize("offset", [0, 1], ids=["above", "below"])
+def test_reset_leaves_a_backup_copy_alone(path, offset):
+    notebook = nbformat.read(path, 4)
+    answer = answer_cell(notebook)
+    starter_text, index = answer.source, notebook.cells.index(answer)
+    answer.source += "\n# my attempt"
+    backup = nbformat.from_dict({**answer, "id": "backup"})
+    notebook.cells.insert(index + offset, backup)
+    nbformat.write(notebook, path)
+    assert "Another cell also starts with" in run("reset", EXERCISE)
+    cells = nbformat.read(path, 4).cells
+    assert cells[index + offset] == backup and cells[index + 1 - offset].source == starter_text
+
+
+@pytest.mark.parametrize("ruin", ["markdown", "another answer", "prose"])
+def test_reset_replaces_a_ruined_answer_in_its_place(path, ruin):
+    notebook = nbformat.read(path, 4)
+    expected, answer = nbformat.writes(notebook), answer_cell(notebook)
+    if ruin == "markdown":
+        ruined = nbformat.v4.new_markdown_cell(answer.source + "# mine", metadata=answer.metadata)
+        notebook.cells[notebook.cells.index(answer)] = answer = ruined
+    else:
+        answer.source = answer_cell(notebook, "overwrite-free").source if ruin == "another answer" else "my notes"
+    nbformat.write(notebook, path)
+    run("reset", EXERCISE)
+    assert nbformat.writes(nbformat.read(path, 4)) == expected
+    assert [kept.read_text() for kept in (path.parents[1] / "kept").iterdir()] == [answer.source]
+
+
+def test_start_opens_the_notebook_that_was_used_last_while_it_exists(path, monkeypatch):
+    monkeypatch.setenv("JUPYTERHUB_USER", "student")
+    mine = shutil.copy(path, path.with_name("mine.ipynb"))
+    remember(WorkFolder(path.parents[1]), LAST_NOTEBOOK, f"{LESSON}/mine.ipynb")
+    assert f"open {mine}" in run("start")
+    mine.unlink()
+    assert "00-first-kernel.ipynb from" in run("start")
 
 
 @pytest.mark.parametrize("content", ["{ broken", "[]", '{"nbformat": 4, "nbformat_minor": 5, "cells": [{}]}'])

@@ -1,10 +1,14 @@
 """The magics, `check` and the widgets, in a real kernel."""
 
+import itertools
 import json
+import os
 import re
+import sys
 import threading
 import time
 
+import nbformat
 import psutil
 import pytest
 
@@ -17,7 +21,7 @@ from tests.notebook.support import PATIENCE, SOLUTION, STARTER, Kernel, make_cou
 
 # Finds a control in the newest widget, so that a test can press it as a front end would.
 CONTROLS = """
-from cuda_clinic.notebook import kernel, screen
+from cuda_clinic.notebook import editor, kernel, screen, study
 def parts(widget=None):
     widget = widget or screen._widgets[-1]
     return [widget, *(part for child in getattr(widget, "children", ()) for part in parts(child))]
@@ -50,6 +54,7 @@ def progress_file(kernel, folder):
     kernel.run("kernel.answers.clear()")
     path = folder.parent / ".clinic/progress.json"
     path.unlink(missing_ok=True)
+    path.with_name("memory.json").unlink(missing_ok=True)
     return path
 
 
@@ -84,7 +89,7 @@ def test_the_kernel_outlives_a_time_out(kernel):
 @pytest.mark.parametrize("cell", ["%%cuda\n{}", "%%exercise twice\nif __name__ != '__main__':\n    {}"])
 def test_interrupting_ends_the_worker_and_fails_the_cell(kernel, tmp_path, cell):
     mark = tmp_path / "pid"
-    program = f"import os, time; open({str(mark)!r}, 'w').write(str(os.getpid())); time.sleep(600)"
+    program = f"import os, time; print('so far'); open({str(mark)!r}, 'w').write(str(os.getpid())); time.sleep(600)"
 
     def interrupt():
         deadline = time.monotonic() + PATIENCE
@@ -99,6 +104,9 @@ def test_interrupting_ends_the_worker_and_fails_the_cell(kernel, tmp_path, cell)
         result = kernel.run('check("twice")')
     interrupter.join()
     assert result.error.ename == "Interrupted" and len(result.error.traceback) == 1
+    line = cell.count("\n") + 1
+    assert f"so far\n\nStopped at your request\n  line {line} |" in result.text
+    assert f"stopped on line {line}." in result.error.evalue
     assert "clinic-waiting" not in result.html
     assert not psutil.pid_exists(int(mark.read_text()))
     assert "[0 2 4]" in kernel.run(SOLUTION).text
@@ -107,7 +115,7 @@ def test_interrupting_ends_the_worker_and_fails_the_cell(kernel, tmp_path, cell)
 def test_progress_is_shown_and_then_replaced_by_the_result(kernel):
     result = kernel.run("%%cuda --on legacy,emulator\nprint('<i>out</i>')")
     assert result.history[0] == "Running on the legacy emulator…"
-    assert "<i>out</i>" in result.history[1] and result.history[1].endswith("Running on the emulator…")
+    assert any("<i>out</i>" in shown and shown.endswith("Running on the emulator…") for shown in result.history)
     assert "Running" not in result.text
     assert result.html.count("&lt;i&gt;out") == 2
 
@@ -115,7 +123,7 @@ def test_progress_is_shown_and_then_replaced_by_the_result(kernel):
 @pytest.mark.gpu
 def test_a_gpu_result_appears_before_the_diagnosis(kernel):
     result = kernel.run(STARTER.replace("%%exercise twice", "%%cuda --on gpu"))
-    assert "cudaErrorIllegalAddress" in result.history[1] and "host-pointer" not in result.history[1]
+    assert any("cudaErrorIllegalAddress" in shown and "host-pointer" not in shown for shown in result.history)
     assert "Ran on the GPU" in result.text and "error[host-pointer]" in result.text
     assert "[0 2 4]" in kernel.run(SOLUTION.replace("%%exercise twice", "%%cuda --on gpu")).text
 
@@ -220,6 +228,8 @@ def test_a_failure_raises_with_the_diagnosis_and_without_the_explanation(kernel)
     result = kernel.run('check("twice")')
     assert result.error.ename == "AnswerFailed" and len(result.error.traceback) == 1
     assert "error[host-pointer]" in result.text and "copied first" not in result.html
+    (last_line,) = result.error.traceback
+    assert "has not passed. Line 6: " in last_line and "`" not in last_line
 
 
 def test_each_check_draws_new_inputs(kernel):
@@ -290,7 +300,9 @@ def test_a_prediction_is_revealed_by_its_button_or_its_letter(kernel, choice, ou
 
 
 def test_hints_come_one_at_a_time_and_are_remembered(kernel):
+    kernel.run("study.DOUBLE_CLICK_SECONDS, usual = 0, study.DOUBLE_CLICK_SECONDS")
     kernel.run('hints("twice"); control("Show hint 1").click(); control("Show hint 2").click()')
+    kernel.run("study.DOUBLE_CLICK_SECONDS = usual")
     kernel.run('hints("twice")')
     shown = kernel.value("shown()")
     assert "&lt;device&gt;" in shown and "Look at the launch" not in shown
@@ -317,3 +329,69 @@ def test_the_explorer_follows_its_sliders(kernel):
     assert "232" in kernel.run("explore(size=1000, block=256, grid=3)").text
     kernel.run('control("grid").value = 2')
     assert "488" in kernel.value("shown()")
+
+
+@pytest.fixture
+def save(kernel, folder):
+    """Saves the open notebook with this answer, as a Jupyter server would."""
+    path = folder / "mine.ipynb"
+    saves = itertools.count(1)
+
+    def write(answer):
+        nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(answer)]), path)
+        os.utime(path, (0, next(saves)))
+
+    kernel.run(f"%env JPY_SESSION_NAME={path}")
+    yield write
+    kernel.run("%env JPY_SESSION_NAME=")
+    path.unlink()
+
+
+def test_check_judges_the_later_of_the_last_run_and_the_last_save_and_says_which(kernel, save):
+    save(SOLUTION)
+    returning = kernel.run('check("twice")')
+    assert not returning.error and "as it was last saved" in returning.text
+    assert kernel.run('check("twice")', front_end=False).error.ename == "AnswerMissing"
+    kernel.run(STARTER)
+    ran = kernel.run('check("twice")')
+    assert ran.error.ename == "AnswerFailed" and "as it last ran" in ran.text
+    assert "x.ctypes.data" in ran.html.partition("</details>")[0]
+    kernel.run(SOLUTION)
+    save(STARTER)
+    assert kernel.run('check("twice")').error.ename == "AnswerFailed"
+    save("print('the answer is gone')")
+    assert kernel.run('check("twice")').error.ename == "AnswerMissing"
+
+
+def test_the_editors_text_counts_for_one_cell_and_is_chosen_as_grading_would(kernel):
+    def send(*sources):
+        request = json.dumps(["set_cells", [{"kind": "code", "source": source} for source in sources]])
+        kernel.client.execute_interactive(f"editor.call({request!r})", silent=True, timeout=PATIENCE)
+
+    kernel.run(STARTER)
+    send(STARTER, SOLUTION)
+    result = kernel.run('check("twice")')
+    assert not result.error and "Cell 2 was judged" in result.text and "Judged:" not in result.text
+    assert kernel.run('check("twice")').error.ename == "AnswerFailed"
+    send("pass")
+    assert kernel.run('check("twice")').error.ename == "AnswerMissing"
+
+
+def test_a_prediction_is_remembered(kernel):
+    kernel.run('predict("guess"); control("A").click()')
+    again = kernel.run('predict("guess")')
+    assert "You chose A" in again.text and not again.has_widget
+
+
+def test_a_missing_semicolon_is_told_in_short_on_the_editors_lines(kernel):
+    result = kernel.run(SOLUTION.replace("    if (threadIdx", "    int i = 0  // first\n\n    if (threadIdx"))
+    assert result.text.startswith("Ran on the emulator · 1 error\n\nerror[compile-error]")
+    assert "missing at the end of line 6" in result.text and "kernel.cu" not in result.text
+    shown, _, folded = result.html.partition("<details")
+    assert "kernel.cu" not in shown and "kernel.cu" in folded
+    assert [mark["line"] for mark in result.outputs[0].metadata["cuda_clinic"]["marks"]] == [8, 6]
+
+
+def test_reset_is_refused_in_a_cell(kernel):
+    result = kernel.run(f"!{sys.executable} -m cuda_clinic reset first-index")
+    assert "Nothing was changed" in result.text

@@ -10,7 +10,7 @@ from cuda_clinic.notebook.work.install import install
 from tests.notebook.support import PATIENCE, SOLUTION, STARTER, make_course
 
 
-@pytest.mark.parametrize(("answer", "report"), [(SOLUTION, "Success!"), (STARTER, "`twice` has not passed")])
+@pytest.mark.parametrize(("answer", "report"), [(SOLUTION, "Success!"), (STARTER, "has not passed")])
 def test_validate_reports_the_verdict_and_leaves_progress_alone(tmp_path, answer, report):
     lesson = make_course(tmp_path / "course", answer=answer)
     work = WorkFolder(tmp_path / "work")

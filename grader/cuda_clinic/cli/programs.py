@@ -36,14 +36,17 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a CuPy script and diagnose it."""
+    from cuda_clinic.cli.watching import watching
     from cuda_clinic.exercises import read_text
     from cuda_clinic.runner import Limits, Runner, choose_backend
 
     if file.suffix == ".ipynb":
         raise ClinicError(f"{file} is a notebook, and `clinic run` takes a script. Use `clinic check` for a notebook.")
     source, backend = read_text(file), choose_backend(on)
-    with Runner(Limits(timeout) if timeout else None, folder=Path.cwd()) as runner:
-        result = runner.run(source, backend, debug, filename=str(file.absolute()), arguments=arguments or ())
+    with Runner(Limits(timeout) if timeout else None, folder=Path.cwd()) as runner, watching(as_json) as show:
+        result = runner.run(
+            source, backend, debug, filename=str(file.absolute()), arguments=arguments or (), on_progress=show
+        )
     if result.figures:
         _save_figures(result.figures, figures)
     if as_json:

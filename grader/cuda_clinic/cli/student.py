@@ -33,11 +33,11 @@ def start(
     ] = None,
     prepare_only: Annotated[bool, typer.Option("--prepare-only", help="Do not open JupyterLab.")] = False,
 ) -> None:
-    """Put the lessons in a work folder, never over edited notebooks, and open JupyterLab."""
+    """Put the lessons in a work folder, never over edited notebooks, and open JupyterLab where you left off."""
     from cuda_clinic.exercises import bundled
-    from cuda_clinic.notebook.work.folder import DEFAULT_NAME, START_PAGE, WorkFolder
+    from cuda_clinic.notebook.work.folder import DEFAULT_NAME, WorkFolder
     from cuda_clinic.notebook.work.install import install
-    from cuda_clinic.notebook.work.lab import open_lab
+    from cuda_clinic.notebook.work.lab import open_lab, where_to_continue
     from cuda_clinic.notebook.work.startpage import update_progress
 
     options = list(arguments or [])
@@ -49,7 +49,7 @@ def start(
     _report(install(bundled("notebooks"), work), work)
     syllabus = update_progress(work)
     _warn(syllabus.notes)
-    first = syllabus.lessons[0].notebook if syllabus.lessons else work.path / START_PAGE
+    first = where_to_continue(work, syllabus)
     if os.environ.get("JUPYTERHUB_USER") and not options:  # the student's browser could not reach a second JupyterLab
         out.print(f"You are on JupyterHub, so open {first} from its file browser.")
     elif not prepare_only:
@@ -130,6 +130,11 @@ def reset(exercise_id: ExerciseId, work: Work = None) -> None:
     from cuda_clinic.notebook.work.reset import reset_exercise
 
     done = reset_exercise(_require_work(work), exercise_id)
+    if done.copies:
+        out.print(
+            f"Another cell also starts with `%%exercise {exercise_id}`. It stays as it is, and it may be the one that "
+            "is judged. To set it aside, change that line to `%%cuda`."
+        )
     if not done.changed:
         out.print(
             f"In {done.notebook}, `{exercise_id}` already holds its starter. If it is open, save it and try again."

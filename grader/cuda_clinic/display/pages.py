@@ -96,7 +96,13 @@ def runs_html(runs: Iterable[tuple[Run, bool]], pictures: Pictures = True) -> st
     diagnosed = next((run for run, _ in runs if run.findings), None)
     if pictures is True:
         pictures = run_pictures(diagnosed) if diagnosed else ()
-    return _render("runs", runs=runs, diagnosed=diagnosed, pictures=pictures or ())
+    short = [(*wording.without_compiler_output(run), recorded) for run, recorded in runs]
+    return _render("runs", runs=short, diagnosed=diagnosed, pictures=pictures or ())
+
+
+def progress_html(so_far: Run) -> str:
+    """What a program that is still running has printed, and the faults that are already certain."""
+    return _render("progress", run=so_far)
 
 
 def verdict_html(verdict: Verdict, explanation: str = "", pictures: Pictures = True) -> str:

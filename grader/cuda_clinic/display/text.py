@@ -50,6 +50,7 @@ def _beside_or_below(text: str) -> str:
 
 def run_text(run: Run, pictures: bool = False, recorded: bool = False) -> str:
     """Where the program ran, what it printed, how it ended, and what the emulator found."""
+    run, _ = wording.without_compiler_output(run)
     heading = _joined([wording.origin(run, recorded), wording.tally(run)], " · ")
     output = [*safe.lines(run.stdout, OUTPUT_LINES), *safe.lines(run.stderr, OUTPUT_LINES)]
     error = wording.ending(run)
@@ -57,6 +58,12 @@ def run_text(run: Run, pictures: bool = False, recorded: bool = False) -> str:
     notes = _joined(f"note: {note}" for note in wording.notes(run))
     parts = ["\n".join([heading, *output]), notes, _joined(ending), _findings(run.findings, run.source, run.backend)]
     return _joined([*parts, *map(picture_text, run_pictures(run) if pictures else ())], "\n\n")
+
+
+def progress_text(so_far: Run) -> str:
+    """What a program that is still running has printed, and the faults that are already certain."""
+    output = "\n".join([*safe.lines(so_far.stdout), *safe.lines(so_far.stderr, 30)])
+    return _joined([output, _findings(so_far.findings, so_far.source, so_far.backend)], "\n\n")
 
 
 def verdict_text(verdict: Verdict, explanation: str = "", pictures: bool = False) -> str:

@@ -1,8 +1,9 @@
 """What the text form and the HTML form both say, already made safe."""
 
+import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,15 +13,21 @@ from cuda_clinic.findings import Backend, Finding, Run
 
 MOST_FINDINGS = 12
 MOST_INPUTS = 12
-LISTED_VALUES = 48  # an array with more is shown by its corners
+LISTED_VALUES = 48  # an array with more is shown by its corners, or around its first wrong element
+_COMPILER_OUTPUT = re.compile(r"(?:\(\d+\)|:\d+): (?:\w+ )?error")  # as NVRTC and nvcc, or g++, place an error
+_EXPECTED_SEMICOLON = re.compile("expected (?:a |.,. or )?.;.")
 
 
 @dataclass(frozen=True)
 class Quote:
     """A line of the student's source."""
 
-    place: str
+    line: int
     code: str
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line}"
 
 
 @dataclass(frozen=True)
@@ -48,12 +55,15 @@ class Value:
 def quote(source: str, at: int | None) -> Quote | None:
     if at is None or at < 1:
         return None
-    return Quote(f"line {safe.bounded(at)}", safe.source_line(source, at))
+    return Quote(safe.bounded(at), safe.source_line(source, at))
 
 
 def diagnosis(finding: Finding, source: str) -> Diagnosis:
     headline, _, details = finding.message.partition("\n")
     others = dict.fromkeys(at for at in finding.related_lines[:6] if at != finding.line)
+    if unfinished := _line_without_semicolon(finding, source):
+        details += f"\nThe `;` is probably missing at the end of line {unfinished}."
+        others = {unfinished: None, **others}
     ours = finding.kind == "unsupported"
     return Diagnosis(
         severity="unsupported" if ours else finding.severity,
@@ -64,6 +74,29 @@ def diagnosis(finding: Finding, source: str) -> Diagnosis:
         details=safe.lines(details, 20),
         related=[found for at in others if (found := quote(source, at)) and found.code],
     )
+
+
+def _line_without_semicolon(finding: Finding, source: str) -> int | None:
+    """A compiler reports a missing semicolon where the next statement starts, so look at the code before that."""
+    first_error = "\n".join(finding.message.split("\n")[:2])
+    if finding.kind != "compile-error" or not finding.line or not _EXPECTED_SEMICOLON.search(first_error):
+        return None
+    for at in range(finding.line - 1, max(0, finding.line - 20), -1):
+        if code := safe.source_line(source, at).partition("//")[0].strip():
+            return None if code.endswith((";", "{", "}", '"', "*/")) or code.startswith("#") else at
+    return None
+
+
+def without_compiler_output(run: Run) -> tuple[Run, list[str]]:
+    """The run without the compiler's own text, and that text. Its `compile-error` findings say the same in short."""
+    if not any(finding.kind == "compile-error" for finding in run.findings):
+        return run, []
+    raw = []
+    if run.error and _COMPILER_OUTPUT.search(run.error):
+        raw, run = safe.lines(run.error), replace(run, error=None)
+    if _COMPILER_OUTPUT.search(run.stderr):
+        raw, run = raw + safe.lines(run.stderr), replace(run, stderr="")
+    return run, raw
 
 
 def shown_findings(findings: Sequence[Finding]) -> list[Finding]:
@@ -150,17 +183,35 @@ def _listing(array: np.ndarray) -> str:
     return "\n".join(safe.lines("\n".join(filter(None, text.split("\n"))), 9, 110))
 
 
-def value(name: str, array: np.ndarray) -> Value:
+def _around_first_wrong(mismatch: Mismatch | None, array: np.ndarray) -> tuple[slice, ...]:
+    """The part of a large array to list, if its shape is that of the wrong output; otherwise no slices."""
+    wrong = mismatch.wrong if mismatch else None
+    if wrong is None or wrong.shape != array.shape or array.size <= LISTED_VALUES or array.ndim > 4 or not wrong.any():
+        return ()
+    widths = {1: (12,), 2: (6, 8), 3: (1, 6, 8), 4: (1, 1, 6, 8)}[array.ndim]
+    part = []
+    for at, width, size in zip(np.unravel_index(int(wrong.argmax()), wrong.shape), widths, array.shape, strict=True):
+        start = max(0, min(int(at) - min(2, width - 1), size - width))
+        part.append(slice(start, min(start + width, size)))
+    return tuple(part)
+
+
+def value(name: str, array: np.ndarray, mismatch: Mismatch | None = None) -> Value:
     dtype = "struct" if array.dtype.names else "str" if array.dtype.kind == "U" else array.dtype.name
     kind = f"{dtype}, shape {safe.line(str(array.shape), 40)}" if array.ndim else dtype
+    if part := _around_first_wrong(mismatch, array):
+        kind += f", showing [{', '.join(f'{each.start}:{each.stop}' for each in part)}]"
+        array = array[part]
     return Value(safe.line(name, 40), kind, _listing(array))
 
 
 def inputs(verdict: Verdict) -> list[Value]:
     """The input on which the answer went wrong."""
     shown = list(verdict.inputs.items())[:MOST_INPUTS] if verdict.status != "passed" else []
-    return [value(name, np.asarray(array)) for name, array in shown]
+    return [value(name, np.asarray(array), verdict.mismatch) for name, array in shown]
 
 
 def outputs(mismatch: Mismatch | None) -> list[Value]:
-    return [value("expected", mismatch.expected), value("returned", mismatch.actual)] if mismatch else []
+    if mismatch is None:
+        return []
+    return [value("expected", mismatch.expected, mismatch), value("returned", mismatch.actual, mismatch)]

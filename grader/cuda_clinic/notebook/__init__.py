@@ -1,8 +1,9 @@
 """The student's side of the course: magics, widgets, and the work folder with its progress."""
 
-from cuda_clinic.notebook.checking import AnswerFailed, AnswerMissing, AnswerUnchecked, check
+from cuda_clinic.notebook.answers import AnswerMissing
+from cuda_clinic.notebook.checking import AnswerFailed, AnswerUnchecked, check
 from cuda_clinic.notebook.explorer import explore
-from cuda_clinic.notebook.magics import register
+from cuda_clinic.notebook.setup import register
 from cuda_clinic.notebook.study import hints, predict, progress, starter
 
 __all__ = [

@@ -4,11 +4,13 @@ import io
 import secrets
 from contextlib import redirect_stderr
 
+from cuda_clinic.display import safe
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Exercise, LessonFolder, Verdict, judge, judging_backend
 from cuda_clinic.findings import Backend
 from cuda_clinic.notebook import kernel, results
-from cuda_clinic.notebook.screen import footnote, has_front_end, notice, show, working
+from cuda_clinic.notebook.answers import current_answer
+from cuda_clinic.notebook.screen import footnote, notice, reload_start_page, show, working
 from cuda_clinic.notebook.work.startpage import update_progress
 
 
@@ -16,16 +18,12 @@ class AnswerFailed(ClinicError):
     """The answer is wrong."""
 
 
-class AnswerMissing(ClinicError):
-    """The answer's cell has not run in this kernel."""
-
-
 class AnswerUnchecked(ClinicError):
     """Nothing was proved either way, so a person must look at the answer."""
 
 
 def check(exercise_id: str) -> None:
-    """Judge the answer that its `%%exercise` cell last ran, on fresh random inputs. Raises unless it passes."""
+    """Judge the answer in the exercise's `%%exercise` cell, on fresh random inputs. Raises unless it passes."""
     # nbgrader scores any text on stderr as zero, even a NumPy warning from the lesson's own reference.
     with redirect_stderr(io.StringIO()):
         _check(exercise_id)
@@ -34,23 +32,18 @@ def check(exercise_id: str) -> None:
 def _check(exercise_id: str) -> None:
     lesson = kernel.lesson()
     exercise = lesson.exercise(exercise_id)
-    source = kernel.answers.get(exercise.id)
-    if source is None:
-        raise AnswerMissing(
-            f"`{exercise.id}` has not been run since the kernel started, so there is nothing to check. "
-            f"Run its cell, whose first line must be `%%exercise {exercise.id}`, and then this one."
-        )
+    answer = current_answer(lesson, exercise.id)
     with working() as slot:
         slot.wait(f"Checking {exercise.id} on fresh inputs…")
-        verdict = judge(kernel.runner(), lesson, exercise, source, _backend(exercise), secrets.randbits(32))
-        slot.finish(results.verdict_view(verdict, exercise.explanation))
+        verdict = judge(kernel.runner(), lesson, exercise, answer.source, _backend(exercise), secrets.randbits(32))
+        slot.finish(results.verdict_view(verdict, exercise.explanation, answer))
     if verdict.status not in ("passed", "failed"):
         raise _unchecked(exercise, verdict.message)
     _record(lesson, verdict)
     if verdict.status == "failed":
-        # `nbgrader validate` prints only the exception. A student has the reason on the page already.
-        detail = "Edit its cell, run it, and check again." if has_front_end() else verdict.message
-        raise AnswerFailed(f"`{exercise.id}` has not passed. {detail}")
+        # This is all that `nbgrader validate` prints, and all that is in sight when a long result has scrolled by.
+        reason = "\n".join(safe.lines(verdict.message, 20))
+        raise AnswerFailed(f"`{exercise.id}` has not passed. {reason}")
 
 
 def _backend(exercise: Exercise) -> Backend:
@@ -74,6 +67,7 @@ def _record(lesson: LessonFolder, verdict: Verdict) -> None:
     except ClinicError as error:
         show(notice(f"Your progress was not saved. {error}"))
         return
+    reload_start_page()
     for note in syllabus.notes:
         show(notice(note))
     if verdict.status == "passed":

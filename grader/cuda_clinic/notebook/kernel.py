@@ -2,20 +2,30 @@
 
 import functools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from IPython import get_ipython
 
 from cuda_clinic.errors import ClinicError
-from cuda_clinic.exercises import LessonFolder, load_lesson
+from cuda_clinic.exercises import Cell, LessonFolder, load_lesson
 from cuda_clinic.notebook.work.folder import START_PAGE, WorkFolder
 from cuda_clinic.runner import Runner
 
-answers: dict[str, str] = {}  # by exercise id: the cell's text when it last ran
+
+@dataclass(frozen=True)
+class LastRun:
+    """An answer as it last ran."""
+
+    source: str | None  # None once its cell is known to hold no answer that can run
+    cell_id: str | None  # None where the front end does not say
+    last_save: int | None  # the notebook file's modification time at that moment
 
 
-class Interrupted(ClinicError):
-    """The student stopped the cell. It is raised, so that the cells queued behind it do not run."""
+answers: dict[str, LastRun] = {}  # by exercise id
+editor_cells: list[Cell] = []  # what the JupyterLab extension sent for the cell that is running; otherwise empty
+hints_shown: dict[str, int] = {}  # by exercise id, for notebooks that are in no work folder
 
 
 @functools.cache
@@ -58,11 +68,16 @@ def start_page_link() -> str:
     return os.path.relpath(work.path / START_PAGE, folder().resolve()) if work else ""
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        raise Interrupted(
-            "Interrupted. The program was stopped, and the notebook is ready for the next cell."
-        ) from None
+def _request() -> dict[str, Any]:
+    """The message that started the running cell; empty outside a kernel."""
+    running = getattr(get_ipython(), "kernel", None)
+    return running.get_parent() if running else {}
+
+
+def request_metadata() -> dict[str, Any]:
+    return _request().get("metadata") or {}
+
+
+def has_front_end() -> bool:
+    """Whether a person is watching. Programs that execute a notebook say that they cannot answer prompts."""
+    return not under_nbgrader() and bool(_request().get("content", {}).get("allow_stdin"))

@@ -3,39 +3,20 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from IPython import get_ipython
 
+from cuda_clinic.display import safe
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Magic, parse_magic, recording_for
 from cuda_clinic.findings import Backend, Run
-from cuda_clinic.notebook import cells, kernel, results
+from cuda_clinic.notebook import answers, cells, kernel, results
 from cuda_clinic.notebook.results import Shown
-from cuda_clinic.notebook.screen import Slot, View, footnote, notice, show, working
-from cuda_clinic.notebook.study import starter
+from cuda_clinic.notebook.screen import BLANK, Interrupted, Slot, View, footnote, notice, show, working
 from cuda_clinic.runner import choose_backend
 from cuda_clinic.runner.hardware import inspect_hardware
 
 PLACES = {"gpu": "the GPU", "emulator": "the emulator", "legacy": "the legacy emulator"}
-
-
-def register(shell: Any) -> None:
-    """Add the magics to an IPython shell, start a worker in the background, and say where cells will run."""
-    kernel.folder()
-    shell.register_magic_function(cuda, "cell")
-    shell.register_magic_function(exercise, "cell")
-    shell.user_ns.setdefault("starter", starter)  # messages tell students to call it, in a cell of their own
-    if cells.pass_whole_cell not in shell.input_transformers_cleanup:
-        shell.input_transformers_cleanup.insert(0, cells.pass_whole_cell)
-    try:
-        backend = choose_backend(None)
-        kernel.runner().warm(backend)
-    except ClinicError as error:
-        show(notice(str(error)))
-        return
-    place = f"the GPU ({kernel.runner().gpu.name})" if backend == "gpu" else PLACES[backend]
-    show(footnote(f"CUDA Clinic is ready. Cells run on {place}.", kernel.start_page_link()))
 
 
 def cuda(line: str, body: str) -> None:
@@ -61,7 +42,7 @@ def _show_errors(action: Callable[[Slot, str], None], source: str) -> None:
     try:
         with working() as slot:
             action(slot, source)
-    except kernel.Interrupted:
+    except Interrupted:
         raise
     except ClinicError as error:
         show(notice(str(error), "error"))
@@ -80,10 +61,10 @@ def _run_demo(slot: Slot, source: str) -> None:
 def _run_answer(slot: Slot, source: str) -> None:
     # However this run ends, `check` must not go on to judge the answer that the cell held before.
     for word in cells.exercise_words(source):
-        kernel.answers.pop(word, None)
+        answers.record_run(word, None)
     magic = _magic_of(source)
     name = kernel.lesson().exercise(magic.id or "").id
-    kernel.answers[name] = source
+    answers.record_run(name, source)
     shown, notes = _run(slot, source, magic)
     reminder = footnote(f'This was only a trial run. `check("{name}")` judges the answer.')
     slot.finish(results.runs_view(shown, [*notes, reminder]))
@@ -123,11 +104,17 @@ def _recording(source: str) -> Run | None:
 
 
 def _run_on(backend: Backend, slot: Slot, source: str, debug: bool, earlier: list[Shown]) -> Run:
+    finished, running = results.runs_view(earlier) if earlier else BLANK, f"Running on {PLACES[backend]}…"
+
+    def show_progress(so_far: Run, activity: str) -> None:
+        slot.wait(f"{running} {safe.line(activity, 200)}".strip(), finished, results.progress_view(so_far))
+
     def show_early(result: Run) -> None:
         slot.wait("The emulator is looking for faults…", results.runs_view([*earlier, (result, False)]))
 
-    slot.wait(f"Running on {PLACES[backend]}…", results.runs_view(earlier) if earlier else None)
-    return _explain_foreign_name(kernel.runner().run(source, backend, debug=debug, on_result=show_early))
+    slot.wait(running, finished)
+    run = kernel.runner().run(source, backend, debug=debug, on_result=show_early, on_progress=show_progress)
+    return _explain_foreign_name(run)
 
 
 def _explain_foreign_name(run: Run) -> Run:

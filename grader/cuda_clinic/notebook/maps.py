@@ -64,7 +64,8 @@ def _element_chooser(trace: Trace, source: str, first: Picture | None) -> ipywid
     buffer.observe(change_buffer, "value")
     element.observe(draw, "value")
     controls = [element, _nudge(element, -1, "Previous element"), _nudge(element, 1, "Next element")]
-    return ipywidgets.VBox([_row(*([buffer] if len(maps) > 1 else []), *controls), picture])
+    chooser = ipywidgets.VBox([_row(*([buffer] if len(maps) > 1 else []), *controls), picture])
+    return chooser.add_class("clinic-thread-map")  # the JupyterLab extension lets a click on its picture choose
 
 
 def _label(trace: Trace, step: int, touches: Touches) -> str:

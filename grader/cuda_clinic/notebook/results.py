@@ -3,18 +3,38 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import ipywidgets
 from markupsafe import Markup
 
-from cuda_clinic.display import Picture, run_pictures, run_text, runs_html, verdict_html, verdict_pictures, verdict_text
+from cuda_clinic.display import (
+    Picture,
+    progress_html,
+    progress_text,
+    run_pictures,
+    run_text,
+    runs_html,
+    safe,
+    verdict_html,
+    verdict_pictures,
+    verdict_text,
+    wording,
+)
 from cuda_clinic.exercises import Verdict
 from cuda_clinic.findings import Run
+from cuda_clinic.notebook import kernel
+from cuda_clinic.notebook.answers import Answer
 from cuda_clinic.notebook.maps import MAPS, map_panel
 from cuda_clinic.notebook.screen import View, card
 
 Shown = tuple[Run, bool]  # a run, and whether it is a recording
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}|\d{12,}", re.IGNORECASE)
+_ORIGINS = {
+    "editor": "",
+    "file": "Judged: your answer as it was last saved. If you have edited it since, run it and check again.",
+    "run": "Judged: your answer as it last ran. If you have edited it since, run it and check again.",
+}
 
 
 def runs_view(shown: Sequence[Shown], below: Sequence[View] = ()) -> View:
@@ -24,15 +44,43 @@ def runs_view(shown: Sequence[Shown], below: Sequence[View] = ()) -> View:
     if not shown:
         return View(text, ending)
     drawn = max((run for run, _ in shown), key=lambda run: (bool(run.findings), bool(run.trace.steps)))
-    return _with_controls(text, lambda pictures: runs_html(shown, pictures), run_pictures(drawn), drawn, ending)
+    view = _with_controls(text, lambda pictures: runs_html(shown, pictures), run_pictures(drawn), drawn, ending)
+    return replace(view, about={"source": drawn.source, "marks": _marks(drawn)})
 
 
-def verdict_view(verdict: Verdict, explanation: str) -> View:
+def progress_view(so_far: Run) -> View:
+    return View(progress_text(so_far), progress_html(so_far))
+
+
+def verdict_view(verdict: Verdict, explanation: str, answer: Answer) -> View:
+    """The verdict, under a line that says which text was judged unless that is what the editor shows."""
+    origin = _ORIGINS[answer.origin] if kernel.has_front_end() else ""
+    heading = card("judged", origin, answer.source, answer.notes)
+
     def page(pictures: list[Picture]) -> str:
-        return verdict_html(verdict, explanation, pictures)
+        return heading + verdict_html(verdict, explanation, pictures)
 
-    view = _with_controls(verdict_text(verdict, explanation), page, verdict_pictures(verdict), verdict)
-    return view if verdict.status == "failed" else replace(view, widget=None)
+    text = "\n".join(filter(None, [origin, *answer.notes, verdict_text(verdict, explanation)]))
+    view = _with_controls(text, page, verdict_pictures(verdict), verdict)
+    about = {
+        "source": answer.cell_text,
+        "marks": _marks(verdict),
+        "exercise": verdict.exercise,
+        "status": verdict.status,
+    }
+    return replace(view, widget=view.widget if verdict.status == "failed" else None, about=about)
+
+
+def _marks(result: Run | Verdict) -> list[dict[str, Any]]:
+    """The lines that the JupyterLab extension marks in the editor, most important first."""
+    marks = []
+    for finding in wording.shown_findings(result.findings):
+        told = wording.diagnosis(finding, result.source)
+        quotes = [told.quote, *(told.related if finding.kind == "compile-error" else ())]
+        marks += [(quote.line, told.severity, f"{told.label}: {told.headline}") for quote in quotes if quote]
+    if isinstance(result, Run) and result.error and result.error_line and not marks:
+        marks.append((result.error_line, "error", safe.line(result.error.partition("\n")[0])))
+    return [{"line": line, "severity": severity, "message": text.replace("`", "")} for line, severity, text in marks]
 
 
 def _with_controls(

@@ -9,7 +9,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ipywidgets
@@ -18,12 +18,20 @@ from IPython.display import DisplayHandle, display
 from jinja2 import ChoiceLoader, PackageLoader
 from markupsafe import Markup
 
-from cuda_clinic.display import markdown_html
+from cuda_clinic.display import markdown_html, run_html, run_text
 from cuda_clinic.display.pages import templates
+from cuda_clinic.errors import ClinicError
 from cuda_clinic.notebook import kernel
+from cuda_clinic.notebook.work.folder import START_PAGE
+from cuda_clinic.runner import Stopped
 
 MOST_WIDGETS = 80  # each holds a run's trace; older ones give way to their stills
 _widgets: deque[ipywidgets.Widget] = deque()
+_WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
+
+
+class Interrupted(ClinicError):
+    """The student stopped the cell. It is raised, so that the cells queued behind it do not run."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,14 @@ class View:
     text: str
     html: str
     widget: Callable[[], ipywidgets.Widget] | None = None
+    about: dict[str, Any] | None = None  # the output's metadata, which the JupyterLab extension reads
+
+    def __add__(self, other: "View") -> "View":
+        """One below the other, without their widgets."""
+        return View("\n".join(filter(None, [self.text, other.text])), self.html + other.html)
+
+
+BLANK = View("", "")
 
 
 def _inline(text: str) -> Markup:
@@ -65,14 +81,6 @@ def footnote(message: str, start_page: str = "") -> View:
     return View(message, card("footnote", message, start_page))
 
 
-def has_front_end() -> bool:
-    """Whether a person is watching. Programs that execute a notebook say that they cannot answer prompts."""
-    running = getattr(get_ipython(), "kernel", None)
-    if running is None or kernel.under_nbgrader():
-        return False
-    return bool(running.get_parent().get("content", {}).get("allow_stdin"))
-
-
 def show(view: View) -> None:
     Slot().finish(view)
 
@@ -82,32 +90,40 @@ class Slot:
 
     def __init__(self) -> None:
         self._handle: DisplayHandle | None = None
+        self._finished = BLANK  # the results that are complete while other work goes on
+        self._name = f"clinic-{uuid.uuid4().hex}"
 
-    def wait(self, activity: str, so_far: View | None = None) -> None:
-        if has_front_end():
-            so_far = so_far or View("", "")
-            self._put(f"{so_far.text}\n{activity}".strip(), so_far.html + card("waiting", activity))
+    def wait(self, activity: str, finished: View = BLANK, running: View = BLANK) -> None:
+        """Show `finished`, then the output so far of the program that is `running`, then what is being done."""
+        self._finished = finished
+        if kernel.has_front_end():
+            self._put(finished + running + View(activity, card("waiting", activity)))
 
     def finish(self, view: View) -> None:
-        if not (view.widget and has_front_end()):
-            self._put(view.text, view.html)
+        if not (view.widget and kernel.has_front_end()):
+            self._put(view)
             return
-        name = f"clinic-{uuid.uuid4().hex}"
-        self._put(view.text, card("still", name, Markup(view.html)))
-        _show_widget(ipywidgets.VBox([ipywidgets.HTML(card("live", name)), view.widget()]), name)
+        self.revise_still(view)
+        _show_widget(ipywidgets.VBox([ipywidgets.HTML(card("live", self._name)), view.widget()]), self._name)
 
-    def clear(self) -> None:
-        if self._handle:
-            self._put("", "")
+    def revise_still(self, view: View) -> None:
+        """Set what a saved notebook shows in place of this slot's widget."""
+        self._put(replace(view, html=card("still", self._name, Markup(view.html))))
 
-    def _put(self, text: str, html: str) -> None:
-        bundle = {"text/plain": text, "text/html": html}
+    def abandon(self, last: View = BLANK) -> None:
+        """Stop saying that work is going on, and keep the results that were complete."""
+        if self._handle or last.text:
+            self._put(self._finished + last)
+
+    def _put(self, view: View) -> None:
+        bundle = {"text/plain": view.text, "text/html": view.html}
+        metadata = {"cuda_clinic": view.about} if view.about else {}
         if get_ipython() is None:
-            print(text)
+            print(view.text)
         elif self._handle:
-            self._handle.update(bundle, raw=True)
+            self._handle.update(bundle, raw=True, metadata=metadata)
         else:
-            self._handle = display(bundle, raw=True, display_id=True)
+            self._handle = display(bundle, raw=True, metadata=metadata, display_id=True)
 
 
 @contextmanager
@@ -115,17 +131,30 @@ def working() -> Iterator[Slot]:
     """A slot that never goes on saying "running" after the work has stopped."""
     slot = Slot()
     try:
-        with kernel.interruptible():
-            yield slot
+        yield slot
+    except Stopped as stop:
+        slot.abandon(View(run_text(stop.run), run_html(stop.run, pictures=False)))
+        place = f" on line {stop.run.error_line}" if stop.run.error_line else ""
+        raise Interrupted(f"The program was stopped{place}. The notebook is ready for the next cell.") from None
+    except KeyboardInterrupt:
+        slot.abandon()
+        raise Interrupted("The cell was stopped. The notebook is ready for the next one.") from None
     except BaseException:
-        slot.clear()
+        slot.abandon()
         raise
+
+
+def reload_start_page() -> None:
+    """Have JupyterLab reread the start page if it is open, which it would not do by itself."""
+    if kernel.has_front_end():
+        display({"application/javascript": card("reload_script", START_PAGE), "text/plain": ""}, raw=True)
 
 
 def _show_widget(widget: ipywidgets.Widget, name: str) -> None:
     widget.add_class("clinic-live").add_class(name)
     # The still says everything, so readers without widgets get nothing here in place of "VBox(children=...)".
-    display({**widget._repr_mimebundle_(), "text/plain": "", "text/html": "<span></span>"}, raw=True)
+    reference = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    display({_WIDGET_TYPE: reference, "text/plain": "", "text/html": "<span></span>"}, raw=True)
     _widgets.append(widget)
     if len(_widgets) > MOST_WIDGETS:
         _close(_widgets.popleft())

@@ -19,3 +19,4 @@ class Picture:
     note: str = ""  # what to notice, with names in `backticks`
     step: int | None = None  # for a map, the index of the step that it shows
     touches: Touches | None = None  # for a thread map, the buffer
+    grid: dict[str, int] | None = None  # for a thread map, where its elements lie, so that a click can choose one

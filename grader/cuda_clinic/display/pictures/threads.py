@@ -49,6 +49,11 @@ class _Grid:
         row, column = divmod(element, self.columns)
         return LEFT + column // self.across * self.size, TOP + row // self.down * self.size
 
+    def geometry(self) -> dict[str, int]:
+        """What the JupyterLab extension needs to go from a point back to an element."""
+        sizes = {name: int(getattr(self, name)) for name in ("columns", "down", "across", "size")}
+        return {"left": LEFT, "top": TOP, **sizes}
+
 
 def _by_rarity(codes: np.ndarray) -> list[State]:
     """From no element at all, through the commonest state to the rarest, and overruns last."""
@@ -195,4 +200,5 @@ def thread_map(trace: Trace, step: int, touches: Touches, source: str = "", elem
         "" if element is None else touched_by(trace, step, touches, element),
         step,
         touches,
+        grid.geometry(),
     )

@@ -1,5 +1,6 @@
 """Puts one exercise's starter back into a student's notebook."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,12 +8,14 @@ import nbformat
 from nbformat.sign import NotebookNotary
 
 from cuda_clinic.errors import ClinicError
-from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.exercises.declare import check_id
 from cuda_clinic.files import write_atomically
 from cuda_clinic.notebook.cells import exercise_words
 from cuda_clinic.notebook.work.folder import WorkFolder
 from cuda_clinic.notebook.work.starters import starter_of
+
+IN_KERNEL = "CLINIC_IN_KERNEL"  # we set this variable in a kernel, for front ends that set none of the others
+SET_IN_KERNELS = (IN_KERNEL, "JPY_PARENT_PID", "JPY_SESSION_NAME", "NBGRADER_EXECUTION")
 
 
 @dataclass(frozen=True)
@@ -22,27 +25,36 @@ class Reset:
     notebook: Path
     changed: bool
     kept: Path | None = None  # the file that holds the old answer
+    copies: bool = False  # whether other cells also answer the exercise
 
 
 def reset_exercise(work: WorkFolder, exercise_id: str) -> Reset:
     """Give one exercise its starter back. Every other cell stays as it is, and the old answer is kept."""
+    if any(os.environ.get(name) for name in SET_IN_KERNELS):
+        raise ClinicError(
+            "`clinic reset` does not work from a notebook's cell, because Run All or Validate would run it again and "
+            "replace your answer. Nothing was changed. Use the exercise's Reset button, type the command in a "
+            f'terminal, or run starter("{exercise_id}") and copy from it.'
+        )
     lesson, starter = starter_of(exercise_id)
     path = work.path / lesson.name / lesson.notebook.name
+    original = next(cell for cell in _read(lesson.notebook).cells if _grade_id(cell) == exercise_id)
     with work.locked():
         notebook = _read(path)
         notary = NotebookNotary()
         trusted = notary.check_signature(notebook)
-        answers = _answer_cells(notebook, exercise_id)
-        edited = [cell.source for cell in answers if cell.source != starter]
-        if answers and not edited:
-            return Reset(path, changed=False)
-        kept = work.keep(f"{exercise_id}.txt", "\n\n".join(edited).encode(errors="replace")) if edited else None
-        for cell in answers or [_restore_cell(notebook, lesson, exercise_id)]:
-            cell.update(source=starter, outputs=[], execution_count=None)
+        old = _answer_cell(notebook, original)
+        copies = any(cell is not old and exercise_id in exercise_words(cell.source) for cell in notebook.cells)
+        if old is not None and old.cell_type == "code" and old.source == starter:
+            return Reset(path, changed=False, copies=copies)
+        kept = None
+        if old is not None and old.source != starter:
+            kept = work.keep(f"{exercise_id}.txt", old.source.encode(errors="replace"))
+        _put_back(notebook, original, old)
         write_atomically(path, (nbformat.writes(notebook) + "\n").encode())
     if trusted:  # JupyterLab strips the saved pictures from a notebook whose signature does not match
         notary.sign(nbformat.read(path, as_version=4))
-    return Reset(path, changed=True, kept=kept)
+    return Reset(path, changed=True, kept=kept, copies=copies)
 
 
 def _read(path: Path) -> nbformat.NotebookNode:
@@ -60,17 +72,24 @@ def _grade_id(cell: nbformat.NotebookNode) -> str:
     return cell.metadata.get("nbgrader", {}).get("grade_id", "")
 
 
-def _answer_cells(notebook: nbformat.NotebookNode, exercise_id: str) -> list[nbformat.NotebookNode]:
-    """Copies of the cell count too: grading would take an edited copy for the answer."""
-    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    return [cell for cell in code if exercise_id in (exercise_words(cell.source) or [_grade_id(cell)])]
+def _answer_cell(notebook: nbformat.NotebookNode, original: nbformat.NotebookNode) -> nbformat.NotebookNode | None:
+    """The cell that `original` became, whatever its type and text now. A copy counts only if that cell is gone."""
+    exercise_id = _grade_id(original)
+
+    def likeness(cell: nbformat.NotebookNode) -> tuple[bool, bool, bool]:
+        named = cell.cell_type == "code" and exercise_id in exercise_words(cell.source)
+        return cell.get("id") == original.id, _grade_id(cell) == exercise_id, named
+
+    return max((cell for cell in notebook.cells if any(likeness(cell))), key=likeness, default=None)
 
 
-def _restore_cell(notebook: nbformat.NotebookNode, lesson: LessonFolder, exercise_id: str) -> nbformat.NotebookNode:
-    """Put a deleted answer cell back above its check, or else at the end."""
-    cell = _answer_cells(_read(lesson.notebook), exercise_id)[0]
-    if any(other.get("id") == cell.get("id") for other in notebook.cells):
-        cell.id = nbformat.v4.new_code_cell().id
-    checks = (index for index, other in enumerate(notebook.cells) if _grade_id(other) == check_id(exercise_id))
-    notebook.cells.insert(next(checks, len(notebook.cells)), cell)
-    return cell
+def _put_back(
+    notebook: nbformat.NotebookNode, original: nbformat.NotebookNode, old: nbformat.NotebookNode | None
+) -> None:
+    """In place of `old`. A deleted cell goes back above its check, or else at the end."""
+    cells = notebook.cells
+    if old is not None:
+        cells[next(index for index, cell in enumerate(cells) if cell is old)] = original
+        return
+    checks = (index for index, cell in enumerate(cells) if _grade_id(cell) == check_id(_grade_id(original)))
+    cells.insert(next(checks, len(cells)), original)

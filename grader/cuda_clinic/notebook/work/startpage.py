@@ -10,8 +10,6 @@ from cuda_clinic.notebook.work.folder import START_PAGE, WorkFolder
 from cuda_clinic.notebook.work.syllabus import LEGEND, Syllabus
 
 SIGNATURE = "<!-- CUDA Clinic rewrites this page whenever your progress changes. Keep your notes in another file. -->"
-# JupyterLab does not notice that an open file has changed, and a button on the page would bring up a security warning.
-REFRESH = "While this page is open, **File > Reload Markdown File from Disk** brings it up to date."
 
 
 def update_progress(work: WorkFolder, exercise_id: str = "", change: progress.Change | None = None) -> Syllabus:
@@ -42,7 +40,6 @@ def start_page(syllabus: Syllabus) -> str:
         "# CUDA Clinic",
         "Each lesson is a broken CUDA program. Predict what it does, run it, read the diagnosis, and mend it.",
         f"**{syllabus.tally(syllabus.lessons)} exercises passed.** {_next_step(syllabus)}",
-        REFRESH,
         *(f"> {_plain(note)}" for note in syllabus.notes),
         *_core_path(syllabus),
         "## All lessons",
@@ -51,7 +48,8 @@ def start_page(syllabus: Syllabus) -> str:
         "## When you are stuck",
         "- Every exercise has hints, one at a time. They cost nothing.\n"
         '- To see an exercise\'s starter again, run `starter("EXERCISE")` in a new cell.\n'
-        "- A cell that crashes or hangs cannot harm the notebook. Stop it with the ■ button.",
+        "- A cell that crashes or hangs cannot harm the notebook. Stop it with the ■ button.\n"
+        "- `progress()` in any cell shows your progress too. If this page is behind it, close it and open it again.",
     ]
     return "\n\n".join(parts) + "\n"
 
