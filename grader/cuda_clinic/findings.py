@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from cuda_clinic.trace import Trace
+from cuda_clinic.trace import Effect, Trace
 
 Backend = Literal["gpu", "emulator", "legacy"]
 Severity = Literal["error", "warning"]
@@ -124,6 +124,7 @@ class Call:
     findings: tuple[Finding, ...] = ()
     trace: Trace = field(default_factory=Trace)
     device_digests: tuple[str, ...] = ()  # with kernels muted: of what device memory held at each launch
+    effects: tuple[Effect, ...] | None = None  # of each launch, if the call was watched and was not too large
     figures: tuple[bytes, ...] = ()
 
 

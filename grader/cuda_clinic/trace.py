@@ -98,3 +98,33 @@ class Trace:
     def launches(self) -> list[Launch]:
         """The launches that ran."""
         return [step.launch for step in self.steps if step.launch and step.launch.ran]
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An allocation or an argument, as one launch found it and left it. The arrays have an entry for each byte."""
+
+    key: str  # the same for this buffer in another call of the answer
+    name: str  # for messages
+    before: np.ndarray
+    after: np.ndarray
+    read: np.ndarray  # bytes that hold addresses do not count
+    written: np.ndarray
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What one launch read and wrote. The judge asks for these, to prove that an answer's kernels did the work."""
+
+    launch: str  # stands for the kernel's code, grid and block, within one run
+    buffers: tuple[Buffer, ...]
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """Bytes to put into a buffer just before a call's launch, which is counted from 0."""
+
+    launch: int
+    key: str
+    offsets: np.ndarray
+    data: np.ndarray

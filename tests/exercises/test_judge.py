@@ -8,7 +8,7 @@ from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.exercises import Verdict, compare, judge
 from cuda_clinic.exercises.harness import harness_source
 from cuda_clinic.findings import Call
-from cuda_clinic.runner import Gpu, Runner
+from cuda_clinic.runner import Gpu, Limits, Runner
 from tests.exercises.support import ANSWER, LESSON, edited, make_lesson
 from tests.runner.support import BACKENDS
 
@@ -111,7 +111,7 @@ def test_no_answer_is_missing(hear):
     assert (hear(None).status, hear(None).points) == ("missing", 0)
 
 
-def test_work_shared_with_the_host_goes_to_a_person(hear):
+def test_work_shared_with_the_host_is_unchecked(hear):
     verdict = hear(edited(RETURN, "out = y.get(); out[64:] = x[64:] * 3; return out"))
     assert (verdict.status, verdict.points) == ("unchecked", None)
 
@@ -258,3 +258,14 @@ def test_a_fixed_grid_meets_an_input_that_outgrows_it(hear, runner):
     verdict = hear(fixed, "gpu", runner=MockGpuRunner(runner, lambda run, reuse: run), declared={"large_inputs": large})
     assert verdict.status == "failed"
     assert verdict.message.startswith("With more elements than the grid's 224 threads: 1 of the 225 values")
+
+
+def test_many_launches_that_finish_are_slow_and_a_host_loop_is_endless(hear):
+    with Runner(Limits(seconds=3)) as hurried:
+        slow = hear(
+            edited(LAUNCH, f"d = cp.asarray(x)\n    for _ in range(10**7): {LAUNCH.replace('cp.asarray(x)', 'd')}"),
+            runner=hurried,
+        )
+        endless = hear(edited(RETURN, "while True: pass"), runner=hurried)
+    assert (slow.status, slow.findings[0].kind, slow.findings[0].line) == ("unchecked", "unsupported", 13)
+    assert (endless.status, endless.reasons[0]) == ("failed", "timeout")

@@ -41,6 +41,7 @@ class Device:
         self.findings: list[Finding] = []
         self.streams = Streams(self.names, self._stream_raced)
         self.fault: str | None = None  # the runtime's name for the error; once it is set, no kernel runs
+        self.last_uses: list[Use] = []  # what the latest launch read and wrote
         self._decoders: dict[LoadedCode, Decoder] = {}
         self._running: Executor | None = None
 
@@ -116,7 +117,7 @@ class Device:
         except Unsupported as refusal:
             self.findings.append(Finding("unsupported", "error", refusal.line or line, str(refusal)))
             raise
-        uses = footprint.uses()
+        uses = self.last_uses = footprint.uses()
         self.findings += view_findings(launch, uses)
         self.streams.submit(stream or self.streams.default, f"kernel `{source_name(kernel.name)}`", line, uses)
         return footprint.touches()

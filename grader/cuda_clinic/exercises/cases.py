@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from cuda_clinic import codec
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises.compare import leaves
 from cuda_clinic.exercises.declare import Exercise
 from cuda_clinic.exercises.harness import harness_source
 from cuda_clinic.exercises.lessons import LessonFolder, describe_mistake
@@ -21,13 +22,22 @@ class Case:
     inputs: dict[str, Any]
     expected: dict[str, np.ndarray]
 
-    def invocation(self, muted: bool = False) -> Invocation:
-        return Invocation(tuple(map(Argument.of, self.inputs.values())), muted)
+    def invocation(self, **how: Any) -> Invocation:
+        return Invocation(tuple(map(Argument.of, self.inputs.values())), **how)
+
+    def arrays(self) -> Iterator[np.ndarray]:
+        """The inputs as plain arrays of numbers: each field of a record apart, and a text as its bytes."""
+        for value in self.inputs.values():
+            for item in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(item, str):
+                    yield np.frombuffer(item.encode(errors="replace"), np.uint8)
+                elif isinstance(item, np.ndarray | np.generic | int | float):
+                    yield from (array for _, array in leaves("", np.asarray(item)) if array.dtype.kind in "biufc")
 
 
 def draw_cases(lesson: LessonFolder, exercise: Exercise, seed: int, draw: int = 0) -> list[Case]:
     """The same seed and draw always give the same cases. Raises ClinicError for a mistake in the lesson."""
-    cases = _cases(lesson, exercise, lambda: exercise.inputs(_generator(exercise, seed, draw)))
+    cases = _cases(lesson, exercise, lambda: exercise.inputs(generator(exercise, seed, draw)))
     if not cases:
         raise ClinicError(f"The exercise `{exercise.id}` yields no inputs, so nothing could be proved.")
     return cases
@@ -36,22 +46,22 @@ def draw_cases(lesson: LessonFolder, exercise: Exercise, seed: int, draw: int = 
 def draw_large_cases(lesson: LessonFolder, exercise: Exercise, seed: int, size: int) -> list[Case]:
     """The cases of the exercise's `large_inputs`, which may be none."""
     inputs = exercise.large_inputs
-    return _cases(lesson, exercise, lambda: inputs(_generator(exercise, seed, 0), size)) if inputs else []
+    return _cases(lesson, exercise, lambda: inputs(generator(exercise, seed, 0), size)) if inputs else []
 
 
-def _generator(exercise: Exercise, seed: int, draw: int) -> np.random.Generator:
+def generator(exercise: Exercise, seed: int, draw: int) -> np.random.Generator:
     return np.random.default_rng([abs(seed), zlib.crc32(exercise.id.encode()), draw])
 
 
 def _cases(lesson: LessonFolder, exercise: Exercise, draw: Callable[[], Iterable[Mapping[str, Any]]]) -> list[Case]:
     try:
-        return [_case(exercise, copy.deepcopy(dict(inputs))) for inputs in draw()]
+        return [make_case(exercise, copy.deepcopy(dict(inputs))) for inputs in draw()]
     except Exception as error:
         mistake = describe_mistake(error, lesson.path / "exercises.py")
         raise ClinicError(f"The inputs or the reference of `{exercise.id}` failed in exercises.py{mistake}") from error
 
 
-def _case(exercise: Exercise, inputs: dict[str, Any]) -> Case:
+def make_case(exercise: Exercise, inputs: dict[str, Any]) -> Case:
     result = exercise.reference(**copy.deepcopy(inputs))
     values = [result] if len(exercise.outputs) == 1 else result
     case = Case(inputs, {name: np.asarray(value) for name, value in zip(exercise.outputs, values, strict=True)})

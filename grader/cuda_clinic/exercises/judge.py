@@ -11,11 +11,11 @@ from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.exercises.assessment import Assessment, Fault, assess
 from cuda_clinic.exercises.cases import Case, draw_cases, draw_large_cases, make_job
 from cuda_clinic.exercises.declare import Exercise
-from cuda_clinic.exercises.kernel_work import doubt_kernels
 from cuda_clinic.exercises.lessons import LessonFolder
+from cuda_clinic.exercises.proof.kernel_work import KernelProof
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.findings import Backend, Call, Run, distinct
-from cuda_clinic.runner import Job, Runner, choose_backend
+from cuda_clinic.runner import Invocation, Job, Runner, choose_backend
 from cuda_clinic.trace import Trace
 
 # Errors that a GPU raises for reasons outside the program.
@@ -80,7 +80,7 @@ class _Judging:
     def __init__(self, runner: Runner, lesson: LessonFolder, exercise: Exercise, blank: Verdict) -> None:
         self.runner, self.lesson, self.exercise, self.blank = runner, lesson, exercise, blank
         self.cases = draw_cases(lesson, exercise, blank.seed)
-        self.muted = draw_cases(lesson, exercise, blank.seed, draw=1) if exercise.computed else []
+        self.proof = KernelProof(lesson, exercise, self.cases, blank.seed)
         self.job = make_job(lesson, exercise, blank.source, [case.invocation() for case in self.cases])
 
     def decide(self, on: Backend, quick: bool) -> Verdict:
@@ -106,8 +106,7 @@ class _Judging:
         return self._verdict(Assessment(emulated.run, faults, findings, doubt, real.right), real.run)
 
     def _emulate(self) -> Assessment:
-        muted = tuple(case.invocation(muted=True) for case in self.muted)
-        found = self._assess(replace(self.job, invocations=self.job.invocations + muted), "emulator")
+        found = self._assess(replace(self.job, invocations=self.proof.invocations()), "emulator")
         if self.exercise.debug_pass and not found.final_faults:
             unoptimised = self._assess(replace(self.job, debug=True), "emulator")
             if unoptimised.final_faults or (found.passed and unoptimised.doubt):
@@ -118,12 +117,13 @@ class _Judging:
         return found
 
     def _check_kernel_work(self, found: Assessment) -> Assessment:
-        judged = list(zip(self.cases, found.run.calls, strict=False))
-        calls = [*found.run.calls[len(self.cases) :], *[Call()] * len(self.muted)]  # a muted call may die
-        doubt = doubt_kernels(self.exercise, judged, list(zip(self.muted, calls, strict=False)))
+        doubt = self.proof.doubt(found.run.calls, self._call_again)
         if doubt and doubt.certain:
             return replace(found, faults=(Fault("not-from-kernel", doubt.message),))
         return replace(found, doubt=doubt.message if doubt else None)
+
+    def _call_again(self, invocations: Sequence[Invocation]) -> Sequence[Call]:
+        return self.runner.execute(replace(self.job, invocations=tuple(invocations)), "emulator").calls
 
     def _try_another_architecture(self, found: Assessment) -> Assessment:
         if not self.exercise.any_architecture:

@@ -11,6 +11,7 @@ import numpy as np
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.findings import Call, Finding
 from cuda_clinic.magic import without_magic
+from cuda_clinic.trace import Replacement
 
 START, PAUSE, STOP = b"s", b"p", b"x"  # to a supervisor: start the job's clock, pause it, or end the job now
 NO_FUNCTION = "The answer does not define the function"
@@ -65,7 +66,11 @@ class Argument:
 @dataclass(frozen=True)
 class Invocation:
     arguments: tuple[Argument, ...]
-    muted: bool = False  # launches do nothing; emulator only, and after every other invocation
+    # The rest is for the emulator only.
+    muted: bool = False  # launches do nothing. Implies `extra`, and comes after every other invocation
+    extra: bool = False  # only for the judge's proofs: it prints nothing, and its failure does not end the job
+    watched: bool = False  # record each launch's effect
+    replacements: tuple[Replacement, ...] = ()  # for a watched call
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from cuda_clinic.runtime.recorder import Recorder
 from cuda_clinic.runtime.status import CudaError
 from cuda_clinic.runtime.timeline import Moment, PendingUpload, Timeline
 from cuda_clinic.runtime.tripwire import Tripwire
+from cuda_clinic.runtime.watch import Watch
 
 _MOST_FINDINGS = 1000
 
@@ -35,6 +36,7 @@ class Runtime:
         self.readback = Readback(host)
         self.limits: dict[int, int] = {}  # what the program has set with cudaDeviceSetLimit
         self.on_muted_launch: Callable[[], None] | None = None  # when set, a launch calls this and runs no kernel
+        self.watch: Watch | None = None
         self.not_leaks: set[Allocation] = set()  # the program was cut short while it held these
         self.uploaded: dict[Allocation, HostBuffer] = {}  # raw memory just filled from one host buffer
         self._fault_seen = False

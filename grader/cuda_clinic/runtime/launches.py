@@ -74,9 +74,13 @@ def launch(
     pointers = runtime.recorder.reach(arguments, [count > 0 for count in stars])
     known = len(runtime.findings)
     with runtime.timeline.working(given.stream):
+        if runtime.watch:
+            arguments = runtime.watch.before_launch(arguments)
         touches = runtime.device.launch(
             loaded.kernel, given.grid, given.block, arguments, given.shared_bytes, given.stream, line, given.cooperative
         )
+        if runtime.watch:
+            runtime.watch.after_launch(loaded.kernel, step, arguments)
     faults = {finding.kind for finding in runtime.findings[known:] if finding.is_fault}
     if "invalid-pointer" in faults:
         tables = (address for address, count in zip(addresses, stars, strict=True) if count > 1)

@@ -1,12 +1,13 @@
 """One program's run on the emulator, as the worker that runs it sees it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from cuda_clinic.findings import Finding, distinct
 from cuda_clinic.runtime import lifetimes
 from cuda_clinic.runtime.core import Runtime
 from cuda_clinic.runtime.places import followed_on_host
-from cuda_clinic.trace import Trace
+from cuda_clinic.runtime.watch import Watch
+from cuda_clinic.trace import Effect, Replacement, Trace
 
 # What is left of the findings in legacy mode, which checks nothing.
 _UNCHECKED_KINDS = ("compile-error", "timeout", "crash", "unsupported")
@@ -25,6 +26,14 @@ class Session:
     @on_muted_launch.setter
     def on_muted_launch(self, callback: Callable[[], None] | None) -> None:
         self.runtime.on_muted_launch = callback
+
+    def start_watching(self, replacements: Sequence[Replacement]) -> None:
+        self.runtime.watch = Watch(self.runtime.device, replacements)
+
+    def stop_watching(self) -> tuple[Effect, ...] | None:
+        """The effect of each launch since `start_watching`; None if they were not recorded."""
+        watch, self.runtime.watch = self.runtime.watch, None
+        return None if watch is None or watch.effects is None else tuple(watch.effects)
 
     def collect(self) -> tuple[tuple[Finding, ...], Trace]:
         """The findings and the trace since the last call, with leaks of what was allocated since then."""
@@ -68,6 +77,11 @@ class Session:
     def interrupted(self) -> Finding | None:
         """At the time limit: the `timeout` on the line that a kernel is running, if one is."""
         self.runtime.not_leaks.update(self.runtime.memory.live.values())
+        if self.runtime.timeline.is_busy_with_launches():
+            lines = ["this program launches too much work for the emulator"]
+            lines.append("Its kernels were all finishing, and it was still launching more when the time was up.")
+            lines.append("A GPU may finish it, unless the loop that launches them never ends.")
+            return Finding("unsupported", "error", self.runtime.host.line(), "\n".join(lines))
         return self.runtime.device.interrupted()
 
     def device_contents(self) -> Iterable[bytes]:

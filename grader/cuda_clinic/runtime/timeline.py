@@ -63,6 +63,8 @@ class Timeline:
         self._streams, self._tripwire, self._on_changed = streams, tripwire, on_changed
         self._abandoned: deque[PendingUpload] = deque(maxlen=_UPLOADS_KEPT)
         self._hidden = 0.0
+        self._began = self._last_finished = _real_counter()
+        self._worked = 0.0  # seconds spent on work that has finished
         self._waited: Clock = {}
         self._ends: dict[int, float] = {}  # when each stream's work so far will end
 
@@ -82,8 +84,14 @@ class Timeline:
         finally:
             seconds = _real_counter() - started
             self._hidden += seconds
+            self._worked, self._last_finished = self._worked + seconds, started + seconds
             self._ends[stream.id] = start + seconds
             self._watch()
+
+    def is_busy_with_launches(self) -> bool:
+        """Whether launches that finished have taken much of the time so far, and one of them was recent."""
+        now = _real_counter()
+        return self._worked > (now - self._began) / 4 > now - self._last_finished
 
     def hold_back(self, download: PendingDownload) -> None:
         self._downloads.append(download)

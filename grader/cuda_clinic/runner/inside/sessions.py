@@ -3,13 +3,13 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Finding
 from cuda_clinic.runner.job import Job
-from cuda_clinic.trace import Trace
+from cuda_clinic.trace import Effect, Replacement, Trace
 
 _POISON = 0xCB
 
@@ -24,6 +24,8 @@ class Session(Protocol):
     def interrupted(self) -> Finding | None: ...
     def graded(self, value: Any) -> None: ...
     def device_contents(self) -> Iterable[bytes]: ...
+    def start_watching(self, replacements: Sequence[Replacement]) -> None: ...
+    def stop_watching(self) -> tuple[Effect, ...] | None: ...
 
 
 class GpuSession:
@@ -45,6 +47,12 @@ class GpuSession:
 
     def device_contents(self) -> Iterable[bytes]:
         return ()
+
+    def start_watching(self, replacements: Sequence[Replacement]) -> None:
+        return None
+
+    def stop_watching(self) -> None:
+        return None
 
 
 def preload(backend: str) -> None:

@@ -20,6 +20,7 @@ from cuda_clinic.runner.inside import exit_hooks, figures, sessions
 from cuda_clinic.runner.inside.libraries import library_finding
 from cuda_clinic.runner.inside.outputs import BadResult, plain_outputs
 from cuda_clinic.runner.job import NO_FUNCTION, Invocation, Job, Limits, Report, digest
+from cuda_clinic.trace import Trace
 
 _MAX_MUTED_LAUNCHES = 200  # a loop that waits for a muted kernel's result would never end
 _real_exit = os._exit
@@ -54,13 +55,15 @@ class Execution:
 
     def run(self) -> None:
         call = self._stage(self._run_body)
-        muted = False
+        extra = False
         for invocation in self.job.invocations:
-            if not muted and (call.error or any(finding.is_fault for finding in call.findings)):
+            if not extra and (call.error or any(finding.is_fault for finding in call.findings)):
                 break
             self.send(Report(call))
-            muted = invocation.muted
-            call = self._muted_call(invocation) if muted else self._stage(self._call, invocation)
+            extra = invocation.extra or invocation.muted
+            if extra:
+                _discard_output()
+            call = self._muted_call(invocation) if invocation.muted else self._real_call(invocation)
         self.send(Report(call, last=True))
 
     def _stage(self, action: Callable[..., dict[str, np.ndarray]], *arguments: Any) -> Call:
@@ -112,6 +115,12 @@ class Execution:
         sessions.wait_for_device(self.backend, strict=True)
         return plain_outputs(result, self.job, self.session)
 
+    def _real_call(self, invocation: Invocation) -> Call:
+        if invocation.watched:
+            self.session.start_watching(invocation.replacements)
+        call = replace(self._stage(self._call, invocation), effects=self.session.stop_watching())
+        return replace(call, trace=Trace()) if invocation.extra else call
+
     def _muted_call(self, invocation: Invocation) -> Call:
         """Call the answer while its launches do nothing, and note what was on the device at each."""
         launches: list[set[str]] = []
@@ -122,9 +131,6 @@ class Execution:
                 self.send(Report(Call(error="too many launches"), last=True))
                 _real_exit(0)
 
-        _flush()
-        for descriptor in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         self.session.on_muted_launch = skip_launch
         call = self._stage(self._call, invocation)
         return Call(outputs=call.outputs, error=call.error, device_digests=tuple(set().union(*launches)))
@@ -149,6 +155,13 @@ def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
+
+
+def _discard_output() -> None:
+    _flush()
+    with open(os.devnull, "wb") as nowhere:
+        for descriptor in (1, 2):
+            os.dup2(nowhere.fileno(), descriptor)
 
 
 class Worker:

@@ -1,4 +1,4 @@
-"""Did the answer's kernels compute its outputs?
+"""Find outputs that do not depend on the answer's kernels.
 
 The emulator calls the answer again, on fresh inputs, while every launch does nothing. Whatever is still right then
 was computed somewhere else. This follows outputs through any copying and reshaping on the host, and it is decided
@@ -6,23 +6,17 @@ from values, outside the student's process.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from cuda_clinic.exercises.cases import Case
 from cuda_clinic.exercises.compare import leaves, matches
 from cuda_clinic.exercises.declare import Exercise
+from cuda_clinic.exercises.proof.doubt import Doubt
 from cuda_clinic.findings import Call
 from cuda_clinic.runner.job import digest
 
 _NO_COINCIDENCE = 8  # this many telling elements are not right by chance
-
-
-@dataclass(frozen=True)
-class Doubt:
-    message: str
-    certain: bool = True
 
 
 def _telling(case: Case, expected: np.ndarray) -> np.ndarray:
@@ -70,12 +64,6 @@ def _doubt_about(exercise: Exercise, name: str, muted: Sequence[tuple[Case, Call
     return None
 
 
-def doubt_kernels(
-    exercise: Exercise, judged: Sequence[tuple[Case, Call]], muted: Sequence[tuple[Case, Call]]
-) -> Doubt | None:
-    """Why the kernels seem not to have done the work, for an answer whose values were right."""
-    names = exercise.computed
-    if names and not any(call.trace.launches for _, call in judged):
-        return Doubt(f"No kernel ran, and this exercise asks for a kernel to compute `{names[0]}`.")
-    doubts = [doubt for name in names if (doubt := _doubt_about(exercise, name, muted))]
+def doubt_from_muted_calls(exercise: Exercise, muted: Sequence[tuple[Case, Call]]) -> Doubt | None:
+    doubts = [doubt for name in exercise.computed if (doubt := _doubt_about(exercise, name, muted))]
     return max(doubts, key=lambda doubt: doubt.certain, default=None)

@@ -1,0 +1,93 @@
+"""The calls that the proof needs, and the order in which its parts are tried."""
+
+from collections.abc import Callable, Sequence
+
+from cuda_clinic.exercises.cases import Case, draw_cases
+from cuda_clinic.exercises.compare import compare
+from cuda_clinic.exercises.declare import Exercise
+from cuda_clinic.exercises.lessons import LessonFolder
+from cuda_clinic.exercises.proof.copying import doubt_from_copying
+from cuda_clinic.exercises.proof.doubt import Doubt
+from cuda_clinic.exercises.proof.host_work import Comparison, alike
+from cuda_clinic.exercises.proof.muted import doubt_from_muted_calls
+from cuda_clinic.exercises.proof.twins import draw_twins, small_cases
+from cuda_clinic.findings import Call
+from cuda_clinic.runner import Invocation
+
+CallAgain = Callable[[Sequence[Invocation]], Sequence[Call]]
+_NOT_SHOWN = "It could not be shown that the kernels do all the work."
+
+
+def _unproved(reason: str) -> Doubt:
+    return Doubt(f"{_NOT_SHOWN} {reason}", certain=False)
+
+
+class KernelProof:
+    def __init__(self, lesson: LessonFolder, exercise: Exercise, cases: Sequence[Case], seed: int) -> None:
+        self._exercise, self._cases = exercise, cases
+        needed = bool(exercise.computed)
+        self._watched = small_cases(cases) if needed else []
+        self._twins = draw_twins(exercise, cases, seed) if needed and lesson.declared.host_only_copies else {}
+        self._muted = draw_cases(lesson, exercise, seed, draw=1) if needed else []
+
+    def invocations(self) -> tuple[Invocation, ...]:
+        """The judged calls, then those on the twins, then the muted ones."""
+        return (
+            *(case.invocation(watched=number in self._watched) for number, case in enumerate(self._cases)),
+            *(twin.invocation(watched=True, extra=True) for twin in self._twins.values()),
+            *(case.invocation(muted=True) for case in self._muted),
+        )
+
+    def doubt(self, calls: Sequence[Call], call_again: CallAgain) -> Doubt | None:
+        """`calls` answer `invocations`, and the judged ones were right. `call_again` starts another run."""
+        exercise, rest = self._exercise, iter(calls)
+        judged, twins, muted = (
+            [(case, next(rest, Call())) for case in cases]  # an extra call may end the process
+            for cases in (self._cases, self._twins.values(), self._muted)
+        )
+        if not exercise.computed:
+            return None
+        if not any(call.trace.launches for _, call in judged):
+            return Doubt(f"No kernel ran, and this exercise asks for a kernel to compute `{exercise.computed[0]}`.")
+        doubt = doubt_from_muted_calls(exercise, muted)
+        if doubt and doubt.certain:
+            return doubt
+        watched = [(case, call) for case, call in judged if call.effects is not None]
+        both = [(*judged[number], *twin) for number, twin in zip(self._twins, twins, strict=True)]
+        return doubt_from_copying(exercise, watched) or doubt or self._doubt_from_twins(both, call_again)
+
+    def _is_right(self, case: Case, call: Call) -> bool:
+        return not call.error and compare(self._exercise, case.expected, call.outputs) is None
+
+    def _doubt_from_twins(self, both: Sequence[tuple[Case, Call, Case, Call]], call_again: CallAgain) -> Doubt | None:
+        if not both:
+            return None
+        right = [(case, call, twin, second) for case, call, twin, second in both if self._is_right(twin, second)]
+        if 2 * len(right) < len(both):
+            return _unproved("The answer did not give the right values for further inputs of the same sizes.")
+        recorded = [each for each in right if each[1].effects is not None and each[3].effects is not None]
+        if not recorded:
+            return _unproved("The answer uses too much device memory, or too many launches, to be followed.")
+        compared = [Comparison(self._exercise, *each) for each in recorded if alike(each[1], each[3])]
+        if 2 * len(compared) < len(recorded):
+            return _unproved("Which kernels are launched, or how, depends on the values in the input.")
+        for comparison in reversed(compared):
+            if reason := next(comparison.doubts_about_outputs(), None):
+                return _unproved(reason)
+        return self._doubt_from_swapping(compared, call_again)
+
+    def _doubt_from_swapping(self, compared: Sequence[Comparison], call_again: CallAgain) -> Doubt | None:
+        """Swap only the device's copies of the inputs, and see whether the results follow them."""
+        suspects = {id(each.twin): found for each in compared if (found := list(each.computed_outside()))}
+        if not suspects:
+            return None
+        invocations = list(self.invocations()[: len(self._cases)])  # so that the twins meet the same state as before
+        for twin in self._twins.values():
+            changes = tuple(change for _, change in suspects.get(id(twin), []))
+            invocations.append(twin.invocation(watched=True, extra=True, replacements=changes))
+        calls = iter(call_again(invocations)[len(self._cases) :])
+        for twin in self._twins.values():
+            if not self._is_right(twin, next(calls, Call())) and id(twin) in suspects:
+                name, _ = suspects[id(twin)][0]
+                return _unproved(f"The result depends on {name}, which the host or a library computes from the input.")
+        return None
