@@ -48,7 +48,7 @@ def test_it_carries_the_released_lesson_and_no_solution(notebook):
         for path in release.rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
     }
-    assert not [name for name in zipfile.ZipFile(files.open(wheel)).namelist() if LESSON in name]
+    assert not [name for name in zipfile.ZipFile(files.open(wheel)).namelist() if "/solutions/" in name]
     assert notebook.stat().st_size < 1 << 20
 
 
@@ -65,7 +65,10 @@ def test_a_wheel_is_carried_without_its_course(tmp_path):
     (tmp_path / "any.whl").write_bytes(zipped({**kept, "cuda_clinic/course/solutions/x": b"secret"}))
     files = carried(package("colab", tmp_path / "lesson.ipynb", "--install-from", tmp_path / "any.whl"))
     wheel = zipfile.ZipFile(files.open("cuda_clinic-7-py3-none-any.whl"))
-    assert set(wheel.namelist()) == {*kept, "cuda_clinic-7.dist-info/RECORD"}
+    assert {name for name in wheel.namelist() if f"/notebooks/{LESSON}/" not in name} == {
+        *kept,
+        "cuda_clinic-7.dist-info/RECORD",
+    }
 
 
 def test_bad_requests_are_refused_and_nothing_is_overwritten(tmp_path):

@@ -48,7 +48,6 @@ def package(
     from cuda_clinic.files import write_atomically
     from cuda_clinic.packaging.colab import colab_notebook
     from cuda_clinic.packaging.gradescope import gradescope_zip
-    from cuda_clinic.packaging.wheel import distribution
 
     catalog = _catalog(course)
     (folder,) = catalog.select([assignment])
@@ -59,16 +58,15 @@ def package(
         raise ClinicError(f"{path} is among the course's lessons. Name another place with --output.")
     if path.exists() and not force:
         raise ClinicError(f"{path} already exists. Name another file with --output, or replace it with --force.")
-    source = distribution(install_from)
     release = draft(catalog, folder)
     if release.source is None:
         raise ClinicError("\n  ".join([f"{folder.name} cannot be released:", *release.mistakes]))
     lesson = release.source.lesson
     if platform is Platform.colab:
-        content = colab_notebook(lesson, release.files, source)
+        content = colab_notebook(lesson, release.files, install_from)
         advice = "On Colab, choose File > Upload notebook, and run its first cell."
     else:
-        content = gradescope_zip(lesson, release.files, source, visibility.value, minutes, memory)
+        content = gradescope_zip(lesson, release.files, install_from, visibility.value, minutes, memory)
         advice = "Upload it under Configure Autograder. It holds the solutions, so keep it from students."
     write_atomically(path, content)
     if as_json:

@@ -11,21 +11,22 @@ from pathlib import Path
 
 from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.packaging.archive import zipped
-from cuda_clinic.packaging.wheel import Distribution
+from cuda_clinic.packaging.wheel import distribution
 
 # Colab folds a cell with a title and this metadata into one line.
 _TITLE = "# @title Run this cell first, whenever Colab gives you a new runtime"
 _LINK = re.compile(r"(?P<image>!?)\[(?P<text>[^\]]*)\]\((?P<target>[^)\s]+)\)")
 
 
-def colab_notebook(lesson: LessonFolder, released: Mapping[str, bytes], source: Distribution) -> bytes:
+def colab_notebook(lesson: LessonFolder, released: Mapping[str, bytes], install_from: str | None) -> bytes:
     """`released` holds the files that students get, by their paths in the lesson's folder."""
     notebook = json.loads(released[lesson.notebook.name])
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown" and "nbgrader" not in cell["metadata"]:
             cell["source"] = _without_links_to_files("".join(cell["source"]), lesson.name, released).splitlines(True)
-    files = {**source.files, **{f"{lesson.name}/{name}": content for name, content in released.items()}}
-    payload = base64.b64encode(lzma.compress(zipped(files, zipfile.ZIP_STORED))).decode()
+    files = {f"{lesson.name}/{name}": content for name, content in released.items()}
+    source = distribution(install_from, course=files)  # where `starter` and `clinic hint` look
+    payload = base64.b64encode(lzma.compress(zipped(source.files | files, zipfile.ZIP_STORED))).decode()
     cpp = b"--cpp" in released[lesson.notebook.name] or any(each.language == "cpp" for each in lesson.exercises)
     script = Path(__file__).with_name("colab_setup.py").read_text(encoding="utf-8")
     code = f"{_TITLE}\n{script}\n\nset_up({lesson.name!r}, {source.target!r}, {cpp}, {payload!r})"

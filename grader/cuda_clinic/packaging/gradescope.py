@@ -10,7 +10,7 @@ from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.packaging.archive import zipped
 from cuda_clinic.packaging.autograder import SETTINGS_FILE, Settings, unjudged
 from cuda_clinic.packaging.results import Visibility, results_json
-from cuda_clinic.packaging.wheel import Distribution, project_file
+from cuda_clinic.packaging.wheel import distribution, project_file
 
 _NOT_FOR_GRADING = {"wrong", "right", "__pycache__", ".ipynb_checkpoints", ".clinic"}
 _SPARE_SECONDS = 45  # for Gradescope's own work before and after the script
@@ -19,12 +19,13 @@ _SPARE_SECONDS = 45  # for Gradescope's own work before and after the script
 def gradescope_zip(
     lesson: LessonFolder,
     released: Mapping[str, bytes],
-    source: Distribution,
+    install_from: str | None,
     visibility: Visibility,
     minutes: int,
     megabytes: int,
 ) -> bytes:
     """`minutes` and `megabytes` are the limits that are set on Gradescope."""
+    source = distribution(install_from, course={})
     settings = Settings(
         assignment=lesson.name, seed=secrets.randbits(48), visibility=visibility, memory=megabytes << 20
     )

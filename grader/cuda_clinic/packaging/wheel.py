@@ -5,6 +5,7 @@ import hashlib
 import re
 import tomllib
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,12 +30,13 @@ def project_file(name: str) -> bytes:
     return (bundled("notebooks").parent / name).read_bytes()
 
 
-def distribution(install_from: str | None) -> Distribution:
-    """`install_from` is a wheel's path or a URL. None means the copy that is running."""
+def distribution(install_from: str | None, course: Mapping[str, bytes]) -> Distribution:
+    """`install_from` is a wheel's path or a URL; None means this copy. In a wheel, `course` replaces the lessons."""
     if install_from is not None and _URL.fullmatch(install_from):
         return Distribution(install_from)
     members = _own_members() if install_from is None else _members_of(Path(install_from))
     members = {name: content for name, content in members.items() if not _LEFT_OUT.match(name)}
+    members |= {f"cuda_clinic/course/notebooks/{name}": content for name, content in course.items()}
     info = next(name.removesuffix("/METADATA") for name in members if name.endswith(".dist-info/METADATA"))
     record = [f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in members.items()]
     members[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
