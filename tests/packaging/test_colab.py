@@ -3,6 +3,7 @@ import io
 import json
 import lzma
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -14,6 +15,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.hosts.cpp import compiler
 from cuda_clinic.packaging import colab, colab_setup
 from cuda_clinic.packaging.archive import zipped
 from tests.install.support import LESSON, ROOT, UV, call, clean_variables
@@ -112,10 +114,12 @@ def test_only_what_is_missing_is_installed_and_cuda_follows_colabs(monkeypatch, 
 
 
 def run_all(python, cells, folder):
-    """Each code cell's outputs, from one kernel that believes a person is watching."""
+    """Each code cell's outputs, from one kernel that believes a person is watching, and has no nvcc to begin with."""
     spec = folder / "kernels/colab"
     spec.mkdir(parents=True)
-    argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    no_nvcc = [word for path in compiler._candidates() for word in ("--ro-bind", "/dev/null", str(path))]
+    argv = [shutil.which("bwrap"), "--die-with-parent", "--dev-bind", "/", "/", *no_nvcc]
+    argv += [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     (spec / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": "", "language": "python"}))
     manager = KernelManager(kernel_name="colab", kernel_spec_manager=KernelSpecManager(kernel_dirs=[str(spec.parent)]))
     variables = clean_variables()
@@ -160,6 +164,8 @@ def test_a_lesson_is_taken_with_colabs_packages_and_then_graded(notebook, tmp_pa
     assert before < freeze()
     assert not [line for line in freeze() if re.match(r"nbgrader|jupyterlab=|sqlalchemy", line)]
     assert not [output for output in shown.values() if "Traceback" in output]
+    assert not [output for output in shown.values() if "programs need" in output]
+    assert (tmp_path / "venv/nvcc").is_dir() == any("--cpp" in code for code in cells[1:-3])
     assert "host-pointer" in "".join(shown.values())
     assert "data:image/png" in "".join(shown.values())
     assert "application/vnd.jupyter.widget-view+json" in shown[f'hints("{exercise}")']
