@@ -21,13 +21,13 @@ from cuda_clinic.emulator.flow.graph import BARRIER_OPCODES, WARP_OPCODES, Node,
 from cuda_clinic.emulator.flow.idioms import loop_facts
 from cuda_clinic.emulator.flow.values import names_in
 from cuda_clinic.emulator.kernel import Kernel
-from cuda_clinic.emulator.native.access import WORD, note_trouble
-from cuda_clinic.emulator.native.blocks import FIRST_MASK, is_out_of_steps, write_scheduler
-from cuda_clinic.emulator.native.instructions import Instructions
-from cuda_clinic.emulator.native.ir import Function, Module, Value, unsigned
-from cuda_clinic.emulator.native.records import CONTEXT, WARP_STATE, Record, Trouble
-from cuda_clinic.emulator.native.registers import Layout, Registers, Scope
-from cuda_clinic.emulator.native.warps import exchange
+from cuda_clinic.emulator.native.codegen.access import WORD, note_trouble
+from cuda_clinic.emulator.native.codegen.blocks import FIRST_MASK, is_out_of_steps, write_scheduler
+from cuda_clinic.emulator.native.codegen.instructions import Instructions
+from cuda_clinic.emulator.native.codegen.ir import Function, Module, Value, unsigned
+from cuda_clinic.emulator.native.codegen.records import CONTEXT, WARP_STATE, Record, Trouble
+from cuda_clinic.emulator.native.codegen.registers import Layout, Registers, Scope
+from cuda_clinic.emulator.native.codegen.warps import exchange
 from cuda_clinic.emulator.storage import POISON, Region
 
 _MOST_INSTRUCTIONS = 20_000  # past so many, no further call is written out
@@ -57,6 +57,14 @@ def translate(kernel: Kernel) -> Translation:
     write_scheduler(module, warp, layout.nbytes)
     result.text, result.state_bytes = module.text(), layout.nbytes
     return result
+
+
+def _address_taken(kernel: Kernel) -> set[str]:
+    """The names that a function pointer may lead to. A pointer can come from another kernel of the module."""
+    tree = kernel.module.tree
+    moves = (each for function in tree.functions.values() for each in function.body if each.opcode != "call")
+    names = {operand.name for each in moves for operand in each.operands if isinstance(operand, ptx.Symbol)}
+    return names | {link.symbol for variable in tree.variables.values() for link in variable.relocations}
 
 
 class _Translator:
@@ -218,7 +226,7 @@ class _Translator:
     def _callees(self, scope: Scope, site: Site) -> dict[int, Scope]:
         """By address, the functions that a call may enter. The driver's, and recursive calls, are left out."""
         module, (results, callee, arguments) = self._kernel.module, site.instruction.operands
-        names = {callee.name} if isinstance(callee, ptx.Symbol) else self._kernel.address_taken
+        names = {callee.name} if isinstance(callee, ptx.Symbol) else _address_taken(self._kernel)
         outer: Scope | None = scope
         while outer:
             names, outer = names - {outer.operands.flow.function.name}, outer.caller

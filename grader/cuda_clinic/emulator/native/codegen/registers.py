@@ -17,8 +17,8 @@ from cuda_clinic.emulator.execute.specials import MULTIPROCESSORS
 from cuda_clinic.emulator.flow.idioms import CLOCKS
 from cuda_clinic.emulator.kernel import RESERVED_SHARED
 from cuda_clinic.emulator.limits import WARP
-from cuda_clinic.emulator.native.ir import Value, unsigned
-from cuda_clinic.emulator.native.records import WARP_STATE, Record
+from cuda_clinic.emulator.native.codegen.ir import Value, unsigned
+from cuda_clinic.emulator.native.codegen.records import WARP_STATE, Record
 from cuda_clinic.emulator.storage import Region
 
 _LINE = 64  # bytes in a line of the processor's cache

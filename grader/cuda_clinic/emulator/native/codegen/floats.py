@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cuda_clinic.emulator.arithmetic.operation import F32, F64, S64, U16, U32, Form
-from cuda_clinic.emulator.native.formats import (
+from cuda_clinic.emulator.native.codegen.formats import (
     ROUNDINGS,
     SMALLEST_NORMAL,
     canonical,
@@ -19,7 +19,7 @@ from cuda_clinic.emulator.native.formats import (
     two_sum,
     widen,
 )
-from cuda_clinic.emulator.native.ir import Function, Value
+from cuda_clinic.emulator.native.codegen.ir import Function, Value
 
 _NEAREST: dict[str, Callable[..., Value]] = {
     "add": operator.add,

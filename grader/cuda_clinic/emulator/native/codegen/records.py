@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from cuda_clinic.emulator.limits import WARP
-from cuda_clinic.emulator.native.ir import Operand, Value
+from cuda_clinic.emulator.native.codegen.ir import Operand, Value
 
 
 class Trouble(IntEnum):

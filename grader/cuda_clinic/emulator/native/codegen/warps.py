@@ -8,10 +8,10 @@ from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.arithmetic.operation import PRED, S32, U32
 from cuda_clinic.emulator.execute.operands import Undecodable, dtype_of
 from cuda_clinic.emulator.limits import WARP
-from cuda_clinic.emulator.native.integers import BINARY
-from cuda_clinic.emulator.native.ir import Value
-from cuda_clinic.emulator.native.records import CHANGE, Record
-from cuda_clinic.emulator.native.registers import Registers
+from cuda_clinic.emulator.native.codegen.integers import BINARY
+from cuda_clinic.emulator.native.codegen.ir import Value
+from cuda_clinic.emulator.native.codegen.records import CHANGE, Record
+from cuda_clinic.emulator.native.codegen.registers import Registers
 
 
 def exchange(registers: Registers, instruction: ptx.Instruction, team: Value) -> list[Value]:

@@ -15,12 +15,12 @@ from cuda_clinic.emulator.execute.transfers import space_of
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import CARRY, address_of
 from cuda_clinic.emulator.loading import WINDOW_SHIFT, WINDOWS
-from cuda_clinic.emulator.native.access import Combine, Transfers
-from cuda_clinic.emulator.native.compute import results_of
-from cuda_clinic.emulator.native.integers import BINARY
-from cuda_clinic.emulator.native.ir import Value, unsigned
-from cuda_clinic.emulator.native.records import SITE
-from cuda_clinic.emulator.native.registers import Registers
+from cuda_clinic.emulator.native.codegen.access import Combine, Transfers
+from cuda_clinic.emulator.native.codegen.compute import results_of
+from cuda_clinic.emulator.native.codegen.integers import BINARY
+from cuda_clinic.emulator.native.codegen.ir import Value, unsigned
+from cuda_clinic.emulator.native.codegen.records import SITE
+from cuda_clinic.emulator.native.codegen.registers import Registers
 from cuda_clinic.emulator.streams import Action
 
 _UPDATES: dict[str, Combine] = {

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from cuda_clinic.emulator.arithmetic.operation import DTYPES, S32, S64, U32, U64, Form
-from cuda_clinic.emulator.native.ir import Value
+from cuda_clinic.emulator.native.codegen.ir import Value
 
 BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "add": operator.add,

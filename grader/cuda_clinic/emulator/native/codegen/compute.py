@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from cuda_clinic.emulator.arithmetic.operation import DTYPES, F32, F64, FLOATS, U16, U32, Form
-from cuda_clinic.emulator.native.floats import float_result, quiet
-from cuda_clinic.emulator.native.formats import (
+from cuda_clinic.emulator.native.codegen.floats import float_result, quiet
+from cuda_clinic.emulator.native.codegen.formats import (
     ROUNDINGS,
     canonical,
     clamp_to_unit,
@@ -22,8 +22,8 @@ from cuda_clinic.emulator.native.formats import (
     two_sum,
     widen,
 )
-from cuda_clinic.emulator.native.integers import BINARY, integer_result, saturate
-from cuda_clinic.emulator.native.ir import Value
+from cuda_clinic.emulator.native.codegen.integers import BINARY, integer_result, saturate
+from cuda_clinic.emulator.native.codegen.ir import Value
 
 _FLOATS = FLOATS.split()
 _TO_WHOLE = {f"{mode}i": name for mode, name in ROUNDINGS.items()}

@@ -1,9 +1,9 @@
 """The compiled scheduler: it runs blocks one after another, and within a block the warps from barrier to barrier."""
 
 from cuda_clinic.emulator.arithmetic.operation import U8, U32, U64
-from cuda_clinic.emulator.native.access import WORD, note_trouble
-from cuda_clinic.emulator.native.ir import Function, Module, Value
-from cuda_clinic.emulator.native.records import CHANGE, CONTEXT, REGION, WARP_STATE, Record, Trouble
+from cuda_clinic.emulator.native.codegen.access import WORD, note_trouble
+from cuda_clinic.emulator.native.codegen.ir import Function, Module, Value
+from cuda_clinic.emulator.native.codegen.records import CHANGE, CONTEXT, REGION, WARP_STATE, Record, Trouble
 
 FIRST_MASK = WARP_STATE.itemsize  # where a warp's state has the mask of the kernel's first step
 _SCANNED = 32  # bytes of a shadow at once
@@ -23,6 +23,7 @@ def write_scheduler(module: Module, warp: Function, state_bytes: int) -> None:
             _run(code, context, warp, state_bytes)
             context["total_steps"] += context["steps"]
             context["total_lane_steps"] += context["lane_steps"]
+            context["steps"] = context["lane_steps"] = 0
             with code.when((context["trouble"] | context["is_trial"]).ne(0)):
                 context["deferred_top"] = deferred
                 with code.when(context["reversible"].ne(0)):
@@ -45,7 +46,6 @@ def _start(code: Function, context: Record, block: Value, state_bytes: int) -> N
     row, columns, rows = block / context["nctaid_x"], context["nctaid_x"], context["nctaid_y"]
     context["ctaid_x"], context["ctaid_y"], context["ctaid_z"] = block % columns, row % rows, row / rows
     context["undo_top"], context["reversible"] = context["undo"], 1
-    context["steps"] = context["lane_steps"] = context["trouble"] = 0
     context["on_chip"].copy_from(context["fresh_on_chip"], context["on_chip_bytes"])
     with code.each(context["shared_regions"], context["shared_regions_end"], REGION.itemsize) as region:
         Record(REGION, region)["unsure"] = 1

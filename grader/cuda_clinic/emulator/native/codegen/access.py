@@ -11,8 +11,8 @@ import numpy as np
 from cuda_clinic.emulator.arithmetic.operation import PRED, U32, U64
 from cuda_clinic.emulator.limits import WARP
 from cuda_clinic.emulator.loading import WINDOWS
-from cuda_clinic.emulator.native.ir import Function, Module, Type, Value
-from cuda_clinic.emulator.native.records import CHANGE, CONTEXT, REGION, SITE, Record, Trouble
+from cuda_clinic.emulator.native.codegen.ir import Function, Module, Type, Value
+from cuda_clinic.emulator.native.codegen.records import CHANGE, CONTEXT, REGION, SITE, Record, Trouble
 
 WORD: Type = (U64, False)
 MASK: Type = (U32, False)

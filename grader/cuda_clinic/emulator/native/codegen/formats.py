@@ -4,7 +4,7 @@ import math
 
 from cuda_clinic.emulator.arithmetic.formats import FORMATS
 from cuda_clinic.emulator.arithmetic.operation import F32, F64, S64, U16, U32, U64
-from cuda_clinic.emulator.native.ir import Value
+from cuda_clinic.emulator.native.codegen.ir import Value
 
 ROUNDINGS = {"rn": "nearbyint", "rz": "trunc", "rm": "floor", "rp": "ceil"}  # LLVM's names
 SMALLEST_NORMAL = 2.0**-126
