@@ -4,13 +4,17 @@ A thread's id is `block * stride + thread`, where the stride is the block size r
 `id >> 5` numbers the warps of the whole grid, and `id & 31` is the lane.
 """
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
-from cuda_clinic.emulator.addresses import round_up
-from cuda_clinic.emulator.limits import WARP
+from cuda_clinic.emulator.addresses import round_up, sparse_zeros
+from cuda_clinic.emulator.limits import WARP, Unsupported
 from cuda_clinic.trace import Dim3
+
+MOST_IDS = 1 << 31
+_MOST_RUNS = 4  # of one block of a sampled grid, since a run that takes too long is undone
 
 
 class Grid:
@@ -22,6 +26,14 @@ class Grid:
         self.stride = round_up(self.block_size, WARP)
         self.ids = self.blocks * self.stride
 
+    def block_numbers(self, blocks: np.ndarray) -> np.ndarray:
+        """The places in the grid of the blocks that thread ids name."""
+        return blocks
+
+    def count(self, chosen: np.ndarray) -> int:
+        """How many threads an array with a bool for each id picks."""
+        return int(np.count_nonzero(chosen))
+
     def numbers(self, ids: np.ndarray) -> np.ndarray:
         """Threads counted through the grid without gaps."""
         gap = self.stride - self.block_size
@@ -30,11 +42,41 @@ class Grid:
     def coordinates(self, thread: int) -> tuple[Dim3, Dim3]:
         """A thread's blockIdx and threadIdx."""
         block, inside = divmod(thread, self.stride)
-        return _unravel(block, self.shape), _unravel(inside, self.block_shape)
+        return _unravel(self.block_numbers(np.array(block)).item(), self.shape), _unravel(inside, self.block_shape)
 
     def who(self, thread: int) -> str:
         block, inside = self.coordinates(thread)
         return f"thread {_spell(inside, self.block_shape)} of block {_spell(block, self.shape)}"
+
+
+class SampledGrid(Grid):
+    """A grid of which only some blocks run. Ids number those blocks in the order in which they were added.
+
+    So any blocks can form a wave, and ids stay small however large the grid is. A block that runs again gets new ids.
+    """
+
+    def __init__(self, grid: Grid) -> None:
+        super().__init__(grid.shape, grid.block_shape)
+        self.ids = min(_MOST_RUNS * self.blocks, MOST_IDS // self.stride) * self.stride
+        self._numbers = sparse_zeros(self.ids // self.stride, np.int64)
+        self._added = 0
+
+    def add(self, numbers: Sequence[int]) -> range:
+        """Returns the blocks as ids name them."""
+        added = range(self._added, self._added + len(numbers))
+        if added.stop > len(self._numbers):
+            raise Unsupported(f"the emulator cannot check more than {len(self._numbers):,} blocks of a launch in full")
+        self._numbers[added.start : added.stop], self._added = numbers, added.stop
+        return added
+
+    def block_numbers(self, blocks: np.ndarray) -> np.ndarray:
+        return self._numbers[blocks]
+
+    def count(self, chosen: np.ndarray) -> int:
+        return len(np.unique(self.numbers(chosen[: self._added * self.stride].nonzero()[0])))
+
+    def numbers(self, ids: np.ndarray) -> np.ndarray:
+        return self._numbers[ids // self.stride] * self.block_size + ids % self.stride
 
 
 def _unravel(number: int, shape: Dim3) -> Dim3:

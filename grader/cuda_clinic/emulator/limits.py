@@ -1,17 +1,23 @@
 """How much the emulator takes on, and the exceptions with which it stops."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 WARP = 32
+# Which blocks are checked in full: all if the launch is within the limits and else a sample, all, or always a sample.
+Blocks = Literal["auto", "all", "sample"]
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Past these the emulator refuses. They count work, not seconds, so a verdict is the same on every machine."""
+    """`threads` and `steps` bound a launch that is checked whole. They count work, so every machine checks the same."""
 
-    threads: int = 1 << 24  # in one launch
+    threads: int = 1 << 24
     memory: int = 1 << 30  # bytes in all live allocations
-    steps: int = 6_000_000  # in one launch; a step is one instruction for up to LANES_PER_STEP threads
+    steps: int = 6_000_000  # a step is one instruction for up to LANES_PER_STEP threads
+    blocks: Blocks = "auto"
+    seconds: float = 30  # a launch that would take longer is refused
+    cores: int | None = None  # for compiled code; None is all that this process may use
     call_depth: int = 1024
     # These two are the GPU's own, which a program sets with cudaDeviceSetLimit. Both are in bytes.
     stack: int = 1024  # for each thread of a kernel with recursion

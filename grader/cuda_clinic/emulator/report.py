@@ -8,7 +8,7 @@ import numpy as np
 from cuda_clinic.emulator.addresses import sparse_zeros
 from cuda_clinic.emulator.grid import Grid
 from cuda_clinic.emulator.naming import counted
-from cuda_clinic.findings import Finding
+from cuda_clinic.findings import Finding, Kind
 
 _KEPT = 50
 # One fault brings others with it. These kinds are listed last, as they are more often the effect than the cause.
@@ -36,6 +36,12 @@ class Report:
             self._entries[key] = _Entry(describe(), int(threads[0]), sparse_zeros(self._grid.ids, np.bool_))
         self._entries[key].threads[threads] = True
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def withdraw(self, kind: Kind) -> None:
+        self._entries = {key: entry for key, entry in self._entries.items() if entry.finding.kind != kind}
+
     def findings(self) -> list[Finding]:
         """Errors first. A warning gives way to an error of its kind that names its line."""
         entries = sorted(self._entries.values(), key=lambda entry: _rank(entry.finding))
@@ -49,7 +55,7 @@ class Report:
         return [self._with_count(entry) for entry in kept[:_KEPT]]
 
     def _with_count(self, entry: _Entry) -> Finding:
-        count = int(np.count_nonzero(entry.threads))
+        count = self._grid.count(entry.threads)
         others = f", and {counted(count - 1, 'other')}" if count > 1 else ""
         return replace(entry.finding, who=self._grid.who(entry.example) + others, count=count)
 

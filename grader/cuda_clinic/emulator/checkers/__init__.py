@@ -2,7 +2,6 @@
 
 from cuda_clinic.emulator.checkers.convergence import Convergence
 from cuda_clinic.emulator.checkers.definedness import Definedness
-from cuda_clinic.emulator.checkers.footprint import Footprint
 from cuda_clinic.emulator.checkers.ordering import Ordering
 from cuda_clinic.emulator.checkers.pointers import Pointers
 from cuda_clinic.emulator.checkers.provenance import Provenance
@@ -11,7 +10,7 @@ from cuda_clinic.emulator.events import Observer
 from cuda_clinic.emulator.launch import Launch
 
 
-def all_checkers(launch: Launch, footprint: Footprint) -> list[Observer]:
+def all_checkers(launch: Launch, footprint: Observer) -> list[Observer]:
     """Each event goes to them in this order, so a checker comes after those that it consults."""
     ordering, provenance = Ordering(launch.grid), Provenance(launch)
     return [

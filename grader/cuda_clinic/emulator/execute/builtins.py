@@ -54,6 +54,7 @@ def _printf(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[
         string, read = partial(_string, site, thread), partial(_argument, site, thread, buffer)
         printed = format_printf(string(template), read, string)
         sys.stdout.write(printed.text)
+        group.wave.execution.printed = True
         results.append(printed.arguments)
     return results
 

@@ -15,7 +15,7 @@ from cuda_clinic.emulator.storage import Region, Storage, poison
 
 # A local address is the number of the call, then that of the variable, then the offset. No call's number is reused.
 CALL_SHIFT = 32
-_VARIABLE_SHIFT = 24
+VARIABLE_SHIFT = 24
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Routine:
     @classmethod
     def of(cls, operands: Operands, entry: BasicBlock) -> "Routine":
         variables, offset = [], 0
-        for variable in _local_variables(operands):
+        for variable in local_variables(operands):
             variables.append((variable, offset))
             offset += round_up(variable.size, 16)
         unset = {name: _unset(operands.register_type(name)) for name in operands.flow.unset}
@@ -55,7 +55,7 @@ class Routine:
         storage = frame.storage = Storage.fresh(count * self.stride)
         frame.stride = self.stride
         for number, (variable, offset) in enumerate(self.variables, start=1):
-            address = (group.wave.execution.calls << CALL_SHIFT) + (number << _VARIABLE_SHIFT)
+            address = (group.wave.execution.calls << CALL_SHIFT) + (number << VARIABLE_SHIFT)
             frame.regions[variable.name] = Region(address, variable.size, offset)
             if variable.space == "param":
                 span = np.s_[:, offset : offset + variable.size]
@@ -63,7 +63,7 @@ class Routine:
                 storage.undefined.reshape(count, -1)[span] = group.undefined.get(variable.name, 0)
 
 
-def _local_variables(operands: Operands) -> list[ptx.Variable]:
+def local_variables(operands: Operands) -> list[ptx.Variable]:
     """The function's own, and the parameters whose address it takes."""
     function = operands.flow.function
     instructions = (each for each in function.body if each.opcode != "call" and not address_of(each))

@@ -17,7 +17,7 @@ from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.emulator.loading import LoadedCode
 from cuda_clinic.emulator.ptx import Special
 
-_HINTS = {"nanosleep", "prefetch", "prefetchu", "pmevent"}  # they affect only timing
+HINTS = {"nanosleep", "prefetch", "prefetchu", "pmevent"}  # they affect only timing
 # Roughly how many arithmetic instructions each takes as long as, so that the limit on steps is one on time.
 _COSTS = {"ld": 12, "st": 30, "atom": 120, "red": 60, "call": 10, "bar": 10, "barrier": 10, "shfl": 30, "vote": 20}
 
@@ -48,7 +48,7 @@ class Decoder:
                 block.end = self._end(operands, node, [blocks[successor] for successor in node.successors])
             except Undecodable:
                 block.end = _refusal(node.sites[-1])
-            block.cost = 2 + sum(_COSTS.get(site.instruction.opcode, 1) for site in node.sites)
+            block.cost = cost_of(node)
             return group
 
         return decode
@@ -81,6 +81,11 @@ class Decoder:
         return warp_wide(operands, site, successors[0])
 
 
+def cost_of(node: Node) -> int:
+    """The steps that one run of a basic block counts as."""
+    return 2 + sum(_COSTS.get(site.instruction.opcode, 1) for site in node.sites)
+
+
 def _empty_block(operands: Operands, node: Node) -> BasicBlock:
     sites = node.sites or (node.repeats.nodes[0].sites if node.repeats else [])
     line = next((site.line for site in reversed(sites) if site.line), None)
@@ -105,7 +110,7 @@ def _step(operands: Operands, site: Site) -> Step | None:
                 return releaser(instruction)
             case "activemask", _:
                 return active_mask(operands, site)
-        return None if instruction.opcode in _HINTS else compute(operands, site)
+        return None if instruction.opcode in HINTS else compute(operands, site)
     except Undecodable:
         return _refusal(site)
 

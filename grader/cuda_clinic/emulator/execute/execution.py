@@ -1,6 +1,7 @@
 """The executor's state for one launch, which all its waves share."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -23,6 +24,10 @@ class Execution:
         self.observer = combined(observers)
         self.defined = DefinedMemory()
         self.steps = 0
+        # Once the steps pass `pause_at`, the next lap of a loop calls `on_pause`, which moves it on or raises.
+        self.pause_at = math.inf
+        self.on_pause: Callable[[], None] = lambda: None
+        self.printed = False  # which cannot be undone
         self.calls = 0
         self.clock = 0
         # Counts what could end another thread's wait. Until a loop is `watching`, every store is taken for a change.

@@ -43,6 +43,8 @@ class Loops:
         execution = self._execution
         progress = self._progress.get(loop) or self._progress.setdefault(loop, LoopProgress(facts, execution.steps))
         progress.laps += 1
+        if execution.steps > execution.pause_at:
+            execution.on_pause()
         if execution.steps > self._limit // _SAMPLED_FROM:
             self._check_progress(group, progress)
         idle = execution.steps - progress.first_step > _STEPS_BEFORE_WATCHING and self._is_idle(
@@ -117,6 +119,11 @@ class Loops:
             return False
         return self._wave.first_step > execution.steps // 2 or (longest is not None and longest.nears_its_end())
 
+    def steps_to_go(self) -> float:
+        """Until the counters of the loops that are under way reach their bounds, as far as that is known."""
+        counted = (each for each in self._progress.values() if each.facts.counted and each.nears_its_end())
+        return max((each.steps_to_go() or 0 for each in counted), default=0)
+
     def _endless(self, group: Group, facts: LoopFacts, cause: str) -> NoReturn:
         self._give_up(group, facts, cause, "the kernel never finishes")
 
@@ -133,8 +140,12 @@ def _is_reentered(group: Group) -> bool:
     return frame is not None
 
 
-def too_much_work(limit: int) -> Unsupported:
-    return Unsupported(f"this launch is too much work for the emulator\nIts limit is {limit:,} steps in one launch.")
+class TooMuchWork(Unsupported):
+    """The launch has used up its steps, or soon will, and is not to blame."""
+
+
+def too_much_work(limit: int) -> TooMuchWork:
+    return TooMuchWork(f"this launch is too much work for the emulator\nIts limit is {limit:,} steps in one launch.")
 
 
 def entry(loop: Loop, header: BasicBlock) -> End:

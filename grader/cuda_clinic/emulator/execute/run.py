@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cuda_clinic.emulator.events import Observer
+from cuda_clinic.emulator.events import Observer, Request
 from cuda_clinic.emulator.execute.calls import Routine
 from cuda_clinic.emulator.execute.execution import Execution
 from cuda_clinic.emulator.execute.loops import Loops, too_much_work
 from cuda_clinic.emulator.execute.scheduler import run_wave
+from cuda_clinic.emulator.execute.spaces import resolve
 from cuda_clinic.emulator.execute.specials import MULTIPROCESSORS
 from cuda_clinic.emulator.execute.state import Frame, Group, Wave
 from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.limits import Unsupported
+from cuda_clinic.emulator.storage import Region
 from cuda_clinic.findings import Finding
 
 _WAVE_THREADS = 1 << 14  # few enough for registers to stay in the processor's cache
@@ -60,6 +62,22 @@ class Executor:
         group = Group(wave, Frame(routine.flow, wave.threads), routine.entry, wave.threads, dict(self._parameters), {})
         with np.errstate(all="ignore"):
             run_wave(wave, routine.start(group))
+
+    def try_access(self, request: Request, block: int, thread: int, address: int, local: Sequence[Region]) -> None:
+        """Let one thread use one address, for the sake of the finding that this gives. Memory stays as it is."""
+        wave = Wave(self.execution, range(block, block + 1))
+        wave.observer.wave_started(range(block, block + 1))
+        threads = wave.threads[thread : thread + 1]
+        frame = Frame(request.flow, threads, regions={str(region.address): region for region in local})
+        group = Group(wave, frame, self._routine.entry, threads, {}, {})
+        resolve(request, group, np.array([address], np.uint64).view(np.int64), 0)
+
+    def is_making_progress(self) -> bool:
+        return self._wave is not None and self._wave.own(Loops).is_making_progress()
+
+    def steps_to_go(self) -> float:
+        """At least, for the wave that is running."""
+        return self._wave.own(Loops).steps_to_go() if self._wave else 0
 
     def interrupted(self) -> Finding:
         """Where the kernel is, for a caller whose time is up. One that is only slow is our failure."""

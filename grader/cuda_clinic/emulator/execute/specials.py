@@ -36,7 +36,9 @@ def _inside(launch: Launch, ids: np.ndarray) -> np.ndarray:
 def _axis_formulas(axis: int) -> dict[str, _Formula]:
     return {
         "%tid": lambda launch, ids: _coordinate(_inside(launch, ids), launch.grid.block_shape, axis),
-        "%ctaid": lambda launch, ids: _coordinate(_blocks(launch, ids), launch.grid.shape, axis),
+        "%ctaid": lambda launch, ids: _coordinate(
+            launch.grid.block_numbers(_blocks(launch, ids)), launch.grid.shape, axis
+        ),
         "%ntid": lambda launch, ids: launch.grid.block_shape[axis],
         "%nctaid": lambda launch, ids: launch.grid.shape[axis],
     }
@@ -47,7 +49,7 @@ _FORMULAS: dict[str, _Formula] = {
     "%laneid": lambda launch, ids: ids & 31,
     "%warpid": lambda launch, ids: _inside(launch, ids) >> 5,
     "%nwarpid": lambda launch, ids: 64,
-    "%smid": lambda launch, ids: _blocks(launch, ids) % MULTIPROCESSORS,
+    "%smid": lambda launch, ids: launch.grid.block_numbers(_blocks(launch, ids)) % MULTIPROCESSORS,
     "%nsmid": lambda launch, ids: MULTIPROCESSORS,
     "%lanemask_eq": lambda launch, ids: 1 << (ids & 31),
     "%lanemask_lt": lambda launch, ids: (1 << (ids & 31)) - 1,

@@ -111,7 +111,18 @@ class Core:
         rows: list[tuple[int, ...]] = [(0,) * len(REGION)]
         data, shadow = storage.data.ctypes.data, storage.undefined.ctypes.data
         for each in allocations:
-            rows.append((each.address, each.nbytes, data + each.offset, shadow + each.offset, 0, 1, 1, each.origin != "constant"))
+            rows.append(
+                (
+                    each.address,
+                    each.nbytes,
+                    data + each.offset,
+                    shadow + each.offset,
+                    0,
+                    1,
+                    1,
+                    each.origin != "constant",
+                )
+            )
         data, shadow = self._lay_out_on_chip()
         for region in launch.shared:
             start = WINDOWS["shared"] + region.address
@@ -130,7 +141,7 @@ class Core:
         return regions
 
     def _lay_out_on_chip(self) -> tuple[int, int]:
-        """A block's shared memory, then each thread's local memory. Returns the addresses of the data and the shadow."""
+        """A block's shared memory, then each thread's local memory. Returns where the data and the shadow start."""
         launch = self._launch
         nbytes = round_up(launch.shared_stride + self._translation.local_bytes * launch.grid.block_size, _LINE)
         fresh = self._attach("fresh_on_chip", 2 * nbytes).reshape(2, nbytes)

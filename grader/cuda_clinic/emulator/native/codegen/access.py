@@ -40,9 +40,7 @@ class Transfers:
         self._offsets: Type = (address, True)
         self._common = [WORD, WORD, self._offsets, MASK, (address, False)]
 
-    def _function(
-        self, name: str, result: Type | None, parameters: list[Type], write: Callable[..., None]
-    ) -> Function:
+    def _function(self, name: str, result: Type | None, parameters: list[Type], write: Callable[..., None]) -> Function:
         return self._module.function(f"{name}_{self._element}_{self._address}", result, parameters, write)
 
     @property

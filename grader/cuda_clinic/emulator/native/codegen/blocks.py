@@ -45,7 +45,7 @@ def write_scheduler(module: Module, warp: Function, state_bytes: int) -> None:
 def _start(code: Function, context: Record, block: Value, state_bytes: int) -> None:
     row, columns, rows = block / context["nctaid_x"], context["nctaid_x"], context["nctaid_y"]
     context["ctaid_x"], context["ctaid_y"], context["ctaid_z"] = block % columns, row % rows, row / rows
-    context["undo_top"], context["reversible"] = context["undo"], 1
+    context["undo_top"], context["reversible"], context["waits"] = context["undo"], 1, 0
     context["on_chip"].copy_from(context["fresh_on_chip"], context["on_chip_bytes"])
     with code.each(context["shared_regions"], context["shared_regions_end"], REGION.itemsize) as region:
         Record(REGION, region)["unsure"] = 1

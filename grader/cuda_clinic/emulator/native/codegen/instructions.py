@@ -46,11 +46,15 @@ class Instructions:
             case "ld", (parameter, start):
                 dtype = dtype_of(instruction.modifiers[-1])
                 for number, item in enumerate(items_of(instruction.operands[0])):
-                    registers.write(item, registers.read_parameter(parameter.name, start + number * dtype.itemsize, dtype))
+                    registers.write(
+                        item, registers.read_parameter(parameter.name, start + number * dtype.itemsize, dtype)
+                    )
             case "st", (parameter, start):
                 dtype = dtype_of(instruction.modifiers[-1])
                 for number, item in enumerate(items_of(instruction.operands[1])):
-                    registers.write_parameter(parameter.name, start + number * dtype.itemsize, registers.read(item, dtype))
+                    registers.write_parameter(
+                        parameter.name, start + number * dtype.itemsize, registers.read(item, dtype)
+                    )
             case "ld" | "ldu" | "st", _:
                 self._transfer(site)
             case "atom" | "red", _:
@@ -79,7 +83,9 @@ class Instructions:
         results = results_of(Form(instruction.opcode, types, flags, paired), [registers.read(*each) for each in typed])
         if results is None or len(items_of(target)) + operation.writes_carry != len(results):
             raise Undecodable
-        for item, result, dtype in zip([*items_of(target), ptx.Register(CARRY)], results, operation.results, strict=False):
+        for item, result, dtype in zip(
+            [*items_of(target), ptx.Register(CARRY)], results, operation.results, strict=False
+        ):
             registers.write(item, result.view(dtype))
 
     def _pack(self, whole: np.dtype, targets: tuple[ptx.Operand, ...], sources: tuple[ptx.Operand, ...]) -> None:
@@ -93,7 +99,9 @@ class Instructions:
             for number, target in enumerate(targets):
                 registers.write(target, (value >> 8 * size * number).astype(part))
         else:
-            parts = (registers.read(each, part).astype(whole) << 8 * size * number for number, each in enumerate(sources))
+            parts = (
+                registers.read(each, part).astype(whole) << 8 * size * number for number, each in enumerate(sources)
+            )
             registers.write(targets[0], sum(parts, self._code.constant(0, whole)))
 
     def _convert_address(self, instruction: ptx.Instruction) -> None:

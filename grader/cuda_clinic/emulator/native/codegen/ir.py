@@ -206,7 +206,9 @@ class Value:
         name, result = f"llvm.masked.gather.v{WARP}{element}.v{WARP}p0{element}", type_text(dtype, True)
         everyone = self.code.constant(1, PRED).spread()
         self.code.module.declare(name, result, [typed, "i32", everyone.type, result])
-        return self.code.emit(dtype, True, f"call {result} @{name}({typed} {pointers}, i32 1, {everyone}, {result} undef)")
+        return self.code.emit(
+            dtype, True, f"call {result} @{name}({typed} {pointers}, i32 1, {everyone}, {result} undef)"
+        )
 
     def copy_from(self, source: "Value", nbytes: "Value") -> None:
         self.code.external("memcpy", (U64, False), self, source, nbytes)
@@ -218,7 +220,9 @@ class Loop:
     def __init__(self, code: "Function", initial: Sequence[Value]) -> None:
         self._code, self._label, before = code, code.label(), code.current
         code.start(self._label)
-        self.values = [code.emit(each.dtype, each.lanes, f"phi {each.type} [{each.text}, %{before}]") for each in initial]
+        self.values = [
+            code.emit(each.dtype, each.lanes, f"phi {each.type} [{each.text}, %{before}]") for each in initial
+        ]
         self._first_phi = len(code.lines) - len(initial)
 
     def repeat(self, *values: Value) -> None:
@@ -235,7 +239,9 @@ class Function:
         self.parameters = [Value(self, *each, f"%p{number}") for number, each in enumerate(parameters)]
         self.lines: list[str] = []
         self.current = "entry"
-        self.flushed: dict[str, Value] = {}  # for a single, by its name: one with no subnormals that can stand in for it
+        self.flushed: dict[
+            str, Value
+        ] = {}  # for a single, by its name: one with no subnormals that can stand in for it
         self._count = 0
 
     def text(self) -> str:
@@ -337,7 +343,9 @@ class Function:
         return self.constant(0, PRED)
 
     def call(self, callee: "Function", *arguments: Value) -> Value:
-        given = [value.spread() if each.lanes else value for value, each in zip(arguments, callee.parameters, strict=True)]
+        given = [
+            value.spread() if each.lanes else value for value, each in zip(arguments, callee.parameters, strict=True)
+        ]
         return self._call(f"@{callee.name}", callee.result, given)
 
     def call_address(self, address: Value, argument: Value) -> None:

@@ -43,7 +43,7 @@ CONTEXT = np.dtype(
         *_words("undo undo_top undo_end keeps_undo reversible is_trial"),
         *_words("deferred deferred_top deferred_end defers"),
         *_words("first_thread votes voters"),  # of the running warp; of the last barrier
-        *_words("steps lane_steps patience total_steps total_lane_steps"),
+        *_words("waits steps lane_steps patience total_steps total_lane_steps"),
         *_words("trouble trouble_line trouble_site trouble_thread trouble_address"),
     ]
 )

@@ -123,7 +123,9 @@ class Registers:
         match operand:
             case ptx.Register(name):
                 value = self._get((self.scope, name), operands.register_type(name))
-                return (value if value.dtype.itemsize == dtype.itemsize else value.bits.astype(unsigned(dtype))).view(dtype)
+                return (value if value.dtype.itemsize == dtype.itemsize else value.bits.astype(unsigned(dtype))).view(
+                    dtype
+                )
             case ptx.Negated(register):
                 return ~self.read(register, PRED)
             case ptx.Immediate():

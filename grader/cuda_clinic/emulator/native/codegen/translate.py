@@ -31,7 +31,7 @@ from cuda_clinic.emulator.native.codegen.warps import exchange
 from cuda_clinic.emulator.storage import POISON, Region
 
 _MOST_INSTRUCTIONS = 20_000  # past so many, no further call is written out
-_VAIN_WAIT = 1 << 16  # steps that a warp is charged for each turn at which some lanes have not come
+_MOST_WAITS = 256  # turns in a row at which lanes that a mask names have not come
 
 
 @dataclass
@@ -53,7 +53,9 @@ def translate(kernel: Kernel) -> Translation:
         result.parameters[parameter.name] = result.parameter_bytes
         result.parameter_bytes += round_up(parameter.size, 16)
     layout = Layout(result.parameters)
-    warp = module.function("run_warp", None, [WORD, WORD], lambda *given: _Translator(kernel, result, layout, *given).write())
+    warp = module.function(
+        "run_warp", None, [WORD, WORD], lambda *given: _Translator(kernel, result, layout, *given).write()
+    )
     write_scheduler(module, warp, layout.nbytes)
     result.text, result.state_bytes = module.text(), layout.nbytes
     return result
@@ -286,8 +288,10 @@ class _Translator:
             waits = ((named & self._state["alive"] & ~mask).ne(0).mask() & mask).ne(0)
             with code.when(waits):
                 self._send((scope, site), mask)
-                self._context["steps"] += _VAIN_WAIT
+                self._context["waits"] += 1
+                self._refuse_if(registers, self._context["waits"] > _MOST_WAITS)
             with code.when(~waits):
+                self._context["waits"] = 0
                 results = exchange(registers, instruction, named & mask)
                 for target, result in zip(items_of(instruction.operands[0]), results, strict=False):
                     registers.write(target, result)

@@ -31,7 +31,9 @@ def exchange(registers: Registers, instruction: ptx.Instruction, team: Value) ->
             return [{"ballot": ayes, "any": ayes.ne(0), "all": ayes.eq(team), "uni": ayes.eq(0) | ayes.eq(team)}[mode]]
         case "match", [mode, kind]:
             values = source(dtype_of(kind))
-            same = _fold(team, values, team.like(0), lambda lane, found, value: found | values.eq(value).astype(U32) << lane)
+            same = _fold(
+                team, values, team.like(0), lambda lane, found, value: found | values.eq(value).astype(U32) << lane
+            )
             return [same if mode == "any" else same.eq(team).choose(same, 0), same.eq(team)]
         case "redux", [mode, kind] if mode in BINARY and kind != "f32":
             values = source(dtype_of(kind))
