@@ -86,6 +86,7 @@ ALGORITHMS = {
         if (!t) {
             int b = blockIdx.x;
             while (atomicAdd(z + b, 0) == 0 && b) {}
+            __threadfence();
             y[b] = s[0] + (b ? y[b - 1] : 0); __threadfence(); atomicAdd(z + b + 1, 1);
         }""",
         ROWS.sum(axis=1).cumsum(),
@@ -93,7 +94,7 @@ ALGORITHMS = {
     "barrier made of atomics": (
         "",
         """z[i + 1] = x[i]; __threadfence(); __syncthreads();
-        if (!t) { atomicAdd(z, 1); while (*(volatile int*)z < gridDim.x) {} }
+        if (!t) { atomicAdd(z, 1); while (*(volatile int*)z < gridDim.x) {} __threadfence(); }
         __syncthreads(); y[i] = z[512 - i];""",
         X[::-1],
     ),

@@ -80,7 +80,7 @@ PAIRS = {
         """__shared__ bool last;
         if (t == 0) { y[blockIdx.x] = i; $ last = atomicAdd(flag, 1) == gridDim.x - 1; }
         __syncthreads();
-        if (last && t < gridDim.x) x[t] = y[t];  // here
+        if (last && t < gridDim.x) x[t] = ((volatile int*)y)[t];  // here
         if (last && t == 0) *flag = 0;""",
         grid=8,
     ),
@@ -88,7 +88,7 @@ PAIRS = {
         "__threadfence_block",
         "__threadfence",
         """y[i] = i; __syncthreads();
-        if (t == 0) { $(); s[0] = atomicAdd(flag, 1); }
+        if (t == 0) { $(); s[0] = atomicAdd(flag, 1); $(); }
         __syncthreads();
         if (s[0] == gridDim.x - 1) x[t] = y[t];  // here""",
         grid=100,
@@ -96,7 +96,7 @@ PAIRS = {
     ),
     "signal that nobody reads": pair(
         "",
-        "while (atomicAdd(flag, 0) < 2) {}",
+        "while (atomicAdd(flag, 0) < 2) {} __threadfence();",
         "y[i] = 1; __threadfence(); atomicAdd(flag, 1); $\n x[i] = y[1 - i];  // here",
         grid=2,
         block=1,
@@ -118,11 +118,22 @@ PAIRS = {
         "s[t] = 0; __syncthreads(); atomicMax(s, x[i]); $\n if (!t) atomicMax(y, s[0]);  // here",
     ),
     "spreading in place": pair("x", "y", "if (x[i + 1] == 9)\n $[i] = 9;  // here"),
+    "block atomic across blocks": pair("atomicAdd_block", "atomicAdd", "$(y, 1);  // here", grid=2),
+    "block atomic on each block's own cell": pair("0", "blockIdx.x", "atomicMax_block(y + $, t);  // here", grid=3),
+    "block atomic against a device atomic": pair(
+        "atomicAdd_block", "atomicAdd", "if (blockIdx.x) atomicAdd(y, 1);\n else $(y, 2);  // here", grid=2
+    ),
+    "block atomics, then a total": pair(
+        "atomicAdd_block",
+        "atomicAdd",
+        "atomicAdd_block(y + blockIdx.x, 1); __syncthreads();\n if (!t) $(flag, y[blockIdx.x]);  // here",
+        grid=300,
+    ),
     "ticket lock": pair(
         "",
         "__threadfence();",
         """volatile int* serving = flag + 1; int mine = atomicAdd(flag, 1);
-        while (*serving != mine) {}
+        while (*serving != mine) {} $
         *y += 2; $  // here
         *serving = mine + 1;""",
         grid=6,
@@ -226,3 +237,37 @@ def test_both_sides_are_shown():
 
 def test_an_exchange_does_not_excuse_the_plain_read_that_it_stores():
     launch("atomicExch(y, *y + 1);  // here", 1, 64).only("race")
+
+
+SIGNALLED = """if (t == 0) {{ y[blockIdx.x] = i; __threadfence(); s[0] = {ticket}; {leader} }}
+    __syncthreads();
+    if (s[0] == gridDim.x - 1 && t < gridDim.x) {{ {reader} x[t] = {read}; }}  // here"""
+UNFENCED = {"ticket": "atomicAdd(flag, 1)", "leader": "", "reader": "", "read": "y[t]"}
+ACQUIRING = '0; asm volatile("atom.acquire.gpu.add.s32 %0, [%1], 1;" : "=r"(s[0]) : "l"(flag) : "memory")'
+
+
+@pytest.mark.parametrize("change", [{}, {"reader": "__threadfence_block();"}], ids=str)
+def test_a_reader_without_a_fence_after_the_signal_is_warned(change):
+    finding = launch(SIGNALLED.format(**UNFENCED | change), 8, 32).only("race", "warning")
+    assert finding.headline == "a thread reads what another block wrote, with no fence after the signal"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"leader": "__threadfence();"},
+        {"reader": "__threadfence();"},
+        {"read": "((volatile int*)y)[t]"},
+        {"read": "__ldcg(y + t)"},
+        {"read": "atomicAdd(y + t, 0)"},
+        {"ticket": ACQUIRING},
+    ],
+    ids=str,
+)
+def test_a_reader_that_cannot_get_an_old_value_is_not(change):
+    launch(SIGNALLED.format(**UNFENCED | change), 8, 32).clean()
+
+
+def test_a_lock_needs_a_fence_after_it_is_taken():
+    body = "while (atomicCAS(flag, 0, 1)) {}\n *y += 1;  // here\n __threadfence(); atomicExch(flag, 0);"
+    launch(body, 4, 1).only("race", "warning")

@@ -6,13 +6,14 @@ that needs them reads them during the call.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import Flow
+from cuda_clinic.emulator.lanes import pick
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.storage import Region, Storage
 from cuda_clinic.emulator.streams import Action
@@ -48,6 +49,10 @@ class Access:
     high: int
     time: int  # the launch's step count
     others_wait: bool  # some threads of the wave stand at a barrier or a warp-wide instruction
+
+    def part(self, chosen: np.ndarray) -> "Access":
+        """The same for some of the threads, as if only they had run the instruction."""
+        return replace(self, index=None, threads=self.threads[chosen], offsets=pick(self.offsets, chosen))
 
     def element_indices(self, size: int, count: int) -> list[np.ndarray]:
         """For each element of a vector, its places in the storage's view with elements of that size."""
@@ -135,6 +140,15 @@ class Observer:
 
     def stuck_at_barrier(self, arrivals: list[Arrival]) -> None:
         """No thread can go on. The kernel stops afterwards."""
+
+    def stuck_at_mbarrier(self, arrival: Arrival, expected: int, arrived: int, missing_bytes: int) -> None:
+        """Threads wait for a phase of a barrier object that nothing will end. The kernel stops afterwards."""
+
+    def copy_started(self, target: Access) -> None:
+        """The store that was just announced is an asynchronous copy's, and may land at any time until it finishes."""
+
+    def copy_finished(self, target: Access, by_issuer: bool) -> None:
+        """The copy has been waited for: by the threads that started it, or else through a barrier object."""
 
     def met_in_warp(self, arrival: Arrival, missing: np.ndarray | None) -> None:
         """A warp-wide instruction ran. `missing` has, for each thread, the lanes in its mask that took no part."""

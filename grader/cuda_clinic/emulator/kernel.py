@@ -4,7 +4,7 @@ from functools import cached_property
 
 from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.addresses import round_up
-from cuda_clinic.emulator.flow.idioms import is_atomic, is_volatile, loop_facts
+from cuda_clinic.emulator.flow.idioms import is_atomic, is_block_scoped, is_volatile, loop_facts
 from cuda_clinic.emulator.flow.values import Flow
 from cuda_clinic.emulator.loading import LoadedCode
 from cuda_clinic.emulator.naming import source_name
@@ -87,7 +87,17 @@ class Kernel:
                 count = next((int(modifier[1]) for modifier in each.modifiers if modifier in ("v2", "v4", "v8")), 1)
                 width = count * ptx.TYPE_SIZES.get(each.modifiers[-1], 1)
                 widths.update({space: min(width, widths.get(space, 16)) for space in named or ("global", "shared")})
+            elif each.opcode in ("cp", "mbarrier"):
+                widths["shared"] = min(4, widths.get("shared", 16))
         return widths
+
+    @cached_property
+    def has_block_atomics(self) -> bool:
+        return any(is_block_scoped(each) for each in self.instructions if each.opcode in ("atom", "red", "st"))
+
+    @cached_property
+    def copies_asynchronously(self) -> bool:
+        return any(each.opcode == "cp" for each in self.instructions)
 
     @cached_property
     def store_bases(self) -> set[tuple[str, int]] | None:

@@ -6,6 +6,7 @@ from cuda_clinic.emulator.checkers.ordering import Ordering
 from cuda_clinic.emulator.checkers.pointers import Pointers
 from cuda_clinic.emulator.checkers.provenance import Provenance
 from cuda_clinic.emulator.checkers.races import Races
+from cuda_clinic.emulator.checkers.unfinished import UnfinishedCopies
 from cuda_clinic.emulator.events import Observer
 from cuda_clinic.emulator.launch import Launch
 
@@ -21,4 +22,5 @@ def all_checkers(launch: Launch, footprint: Observer) -> list[Observer]:
         Convergence(launch),
         Definedness(launch),
         Pointers(launch, provenance),
+        *([UnfinishedCopies(launch)] if launch.kernel.copies_asynchronously else []),
     ]

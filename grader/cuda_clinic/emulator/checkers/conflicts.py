@@ -8,9 +8,9 @@ import numpy as np
 from cuda_clinic import findings
 from cuda_clinic.emulator.checkers.ordering import Ordering
 from cuda_clinic.emulator.checkers.places import place
-from cuda_clinic.emulator.events import Access
+from cuda_clinic.emulator.events import Access, Request
 from cuda_clinic.emulator.flow.graph import Site
-from cuda_clinic.emulator.flow.idioms import Idioms, is_atomic, is_volatile
+from cuda_clinic.emulator.flow.idioms import Idioms, is_atomic, is_block_scoped, is_volatile
 from cuda_clinic.emulator.flow.values import Flow
 from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.naming import on_line, sentence
@@ -53,12 +53,12 @@ class Conflicts:
     def __init__(self, launch: Launch, ordering: Ordering) -> None:
         self._launch = launch
         self._ordering = ordering
-        self._accessors: dict[tuple[Site, int | None], Accessor] = {}
+        self._accessors: dict[tuple[Request, int | None], Accessor] = {}
         self._idioms: dict[Flow, Idioms] = {}
 
     def accessor(self, access: Access) -> Accessor:
         site = access.request.site
-        key = site, access.line
+        key = access.request, access.line
         if key not in self._accessors:
             atomic, action = is_atomic(site.instruction), access.request.action
             action = "atomic" if atomic and action == "write" else action
@@ -75,19 +75,35 @@ class Conflicts:
                 describe = partial(self._finding, conflict, chosen[0], level)
                 self._launch.report.add(key, conflict.threads[chosen], describe)
 
+    def unfenced(self, conflict: Conflict) -> None:
+        """The reader has seen the writer's signal, but has run no fence of its own since."""
+        earlier, later = conflict.earlier, conflict.later
+        if not self._idioms_of(later.flow).peeks(later.site):
+            headline = "a thread reads what another block wrote, with no fence after the signal"
+            reasons = [
+                "The reader has seen the writer's signal, but a plain read may still get an old value from a cache.",
+                "The reader needs a `__threadfence()` of its own after the signal, or a `volatile` read.",
+            ]
+            describe = partial(self._described, conflict, 0, "warning", headline, reasons)
+            self._launch.report.add(("unfenced", earlier.line, later.line), conflict.threads, describe)
+
+    def _idioms_of(self, flow: Flow) -> Idioms:
+        return self._idioms.get(flow) or self._idioms.setdefault(flow, Idioms(flow))
+
     def _level(self, conflict: Conflict) -> np.ndarray | int:
         earlier, later = conflict.earlier, conflict.later
         read, write = (earlier, later) if earlier.action == "read" else (later, earlier)
         atomics = [is_atomic(accessor.site.instruction) for accessor in (earlier, later)]
         if earlier.strong and later.strong and any(atomics):
-            return _FINE
+            apart = conflict.earlier_threads // self._launch.grid.stride != conflict.threads // self._launch.grid.stride
+            return np.where(apart & _is_block_scoped(conflict), _ERROR, _FINE)
         if read.action != "read":
             if earlier.strong and later.strong:  # a volatile flag that is handed on, as in a ticket lock
                 return np.where(
                     self._ordering.has_fenced(conflict.earlier_threads), self._after_atomic(conflict), _ERROR
                 )
             return self._after_atomic(conflict) if earlier.action == "atomic" else _ERROR
-        idioms = self._idioms.get(read.flow) or self._idioms.setdefault(read.flow, Idioms(read.flow))
+        idioms = self._idioms_of(read.flow)
         if write.action == "atomic":
             if idioms.peeks(read.site):
                 return _FINE
@@ -113,28 +129,41 @@ class Conflicts:
         return np.where(ordered, _FINE, _ERROR)
 
     def _finding(self, conflict: Conflict, pair: int, level: int) -> findings.Finding:
-        earlier, later, grid = conflict.earlier, conflict.later, self._launch.grid
-        first, second = int(conflict.earlier_threads[pair]), int(conflict.threads[pair])
+        earlier, later = conflict.earlier, conflict.later
+        headline = _headline(earlier, later, bool(conflict.same_value[pair]))
+        reasons = [_reason(int(conflict.earlier_threads[pair]), int(conflict.threads[pair]), self._launch.grid.stride)]
+        if earlier.strong and later.strong and _is_block_scoped(conflict):
+            headline = "threads of different blocks share an atomic that holds only within a block"
+            reasons = ["An atomic with block scope, such as `atomicAdd_block`, is not atomic towards other blocks."]
+        if level == _WARNING:
+            reasons.append("This may be intended: it does no harm if either order gives the same result.")
+        return self._described(conflict, pair, "error" if level == _ERROR else "warning", headline, reasons)
+
+    def _described(
+        self, conflict: Conflict, pair: int, severity: findings.Severity, headline: str, reasons: list[str]
+    ) -> findings.Finding:
+        earlier, later = conflict.earlier, conflict.later
         sides = (
-            self._side(earlier, first, int(conflict.times[pair])),
-            self._side(later, second, self._ordering.now - 1),
+            self._side(earlier, int(conflict.earlier_threads[pair]), int(conflict.times[pair])),
+            self._side(later, int(conflict.threads[pair]), self._ordering.now - 1),
         )
         where = place(self._launch, conflict.access, int(conflict.entries[pair]))
         lines = [
-            _headline(earlier, later, bool(conflict.same_value[pair])),
+            headline,
             sentence(f"{sides[0].who} {_VERBS[earlier.action]} {where}{on_line(earlier.line)}"),
             sentence(f"{sides[1].who} {_VERBS[later.action]} it{on_line(later.line)}"),
-            _reason(first, second, grid.stride),
+            *reasons,
         ]
-        if level == _WARNING:
-            lines.append("This may be intended: it does no harm if either order gives the same result.")
-        severity: findings.Severity = "error" if level == _ERROR else "warning"
         related = other_lines(later.line, [earlier.line])
         return findings.Finding("race", severity, later.line, "\n".join(lines), related, accesses=sides)
 
     def _side(self, accessor: Accessor, thread: int, time: int) -> findings.Access:
         barriers, line = self._ordering.barriers_before(thread, time)
         return findings.Access(self._launch.grid.who(thread), accessor.action, accessor.line, barriers, line)
+
+
+def _is_block_scoped(conflict: Conflict) -> bool:
+    return any(is_block_scoped(each.site.instruction) for each in (conflict.earlier, conflict.later))
 
 
 def _headline(earlier: Accessor, later: Accessor, same_value: bool) -> str:

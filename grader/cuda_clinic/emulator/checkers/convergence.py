@@ -11,7 +11,7 @@ from cuda_clinic.emulator.events import Access, Arrival, Observer
 from cuda_clinic.emulator.grid import ResidentBlocks
 from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.limits import WARP
-from cuda_clinic.emulator.naming import on_line, sentence
+from cuda_clinic.emulator.naming import counted, on_line, sentence
 from cuda_clinic.findings import Finding, Kind, Severity, other_lines
 
 _BARRIER_RULE = "Every thread of a block must reach the same barrier."
@@ -105,6 +105,17 @@ class Convergence(Observer):
     def stuck_at_barrier(self, arrivals: list[Arrival]) -> None:
         text = ["a barrier waits for ever", "The threads that it counts on are waiting at other barriers."]
         self._add("barrier-divergence", "error", arrivals[0].line, arrivals[0].threads, text, arrivals[-1].line)
+
+    def stuck_at_mbarrier(self, arrival: Arrival, expected: int, arrived: int, missing_bytes: int) -> None:
+        story = f"It expects {counted(expected, 'arrival')} in each phase, and gets only {arrived:,}."
+        rule = "A barrier's count must match the threads that arrive. One that exits is still waited for."
+        if arrived >= expected:
+            side = "more" if missing_bytes > 0 else "fewer"
+            story = f"It waits for {counted(abs(missing_bytes), 'byte')} {side} than were copied."
+            rule = "The bytes that a barrier is told to expect must match those of its copies."
+        self._add(
+            "barrier-divergence", "error", arrival.line, arrival.threads, ["a barrier waits for ever", story, rule]
+        )
 
     def met_in_warp(self, arrival: Arrival, missing: np.ndarray | None) -> None:
         wave = self._wave

@@ -14,6 +14,7 @@ import numpy as np
 
 from cuda_clinic.emulator.addresses import sparse_zeros
 from cuda_clinic.emulator.events import Access, Arrival, Observer
+from cuda_clinic.emulator.flow.idioms import acquires
 from cuda_clinic.emulator.grid import Grid, ResidentBlocks
 from cuda_clinic.emulator.limits import WARP
 
@@ -27,6 +28,14 @@ class _Level:
         self.synced, self.released, self.released_in_block, self.acquiring, self.acquired = (
             sparse_zeros(count, np.int32) for _ in range(5)
         )
+        self.refreshing, self.refreshed = (
+            sparse_zeros(count, np.int32) for _ in range(2)
+        )  # reads that a fence followed
+
+    def share(self, members: np.ndarray | slice) -> None:
+        """At a barrier, what one thread of a warp or block has seen passes to the rest."""
+        self.acquired[members] = self.acquiring[members]
+        self.refreshed[members] = self.refreshing[members]
 
 
 class Ordering(Observer):
@@ -36,7 +45,7 @@ class Ordering(Observer):
         self._barriers: list[tuple[int, np.ndarray | slice, int | None]] = []  # time, blocks, line
         self._blocks = _Level(grid.ids, grid.stride)
         self._any_warp_sync = False
-        self._any_acquire = False
+        self.any_acquire = False
 
     @cached_property
     def _warps(self) -> _Level:
@@ -59,14 +68,16 @@ class Ordering(Observer):
             own = np.concatenate([wave.block_of(arrival.threads) for arrival in arrivals])
             blocks = np.bincount(own).nonzero()[0] + wave.first_block
         level.synced[blocks] = self.now
-        level.acquired[blocks] = level.acquiring[blocks]
+        if self.any_acquire:
+            level.share(blocks)
         self._barriers.append((self.now, blocks, arrivals[0].line))
 
     def synced_warp(self, threads: np.ndarray) -> None:
         self._any_warp_sync = True
         warps, wave = threads >> 5, self._wave
         self._threads.synced[threads] = self._warps.synced[warps] = self.now
-        self._warps.acquired[warps] = self._warps.acquiring[warps]
+        if self.any_acquire:
+            self._warps.share(warps)
         if wave.alive_count < wave.started_count:  # lanes that have exited count as having come
             gone = (~wave.alive.ravel()).nonzero()[0] + wave.first
             self._threads.synced[gone] = self._warps.synced[gone >> 5]
@@ -78,12 +89,27 @@ class Ordering(Observer):
             level.released_in_block[members] = covered
             if whole_device:
                 level.released[members] = covered
+        if whole_device and self.any_acquire:
+            self._refresh(threads)
 
     def acquired(self, access: Access) -> None:
         threads = access.threads
-        self._any_acquire = True
+        self.any_acquire = True
         self._threads.acquired[threads] = self.now
         self._warps.acquiring[threads >> 5] = self._blocks.acquiring[threads // self._grid.stride] = self.now
+        if acquires(access.request.site.instruction):
+            self._refresh(threads)
+
+    def _refresh(self, threads: np.ndarray) -> None:
+        seen = self._threads.refreshed[threads] = self._latest("acquired", threads)
+        for level in (self._warps, self._blocks):
+            np.maximum.at(level.refreshing, threads // level.size, seen)
+
+    def lacks_fence(self, earlier: np.ndarray, times: np.ndarray, threads: np.ndarray) -> np.ndarray:
+        """Of ordered pairs: whether the later thread is in another block, and ran no fence after it saw the signal."""
+        return (earlier // self._grid.stride != threads // self._grid.stride) & (
+            self._latest("refreshed", threads) <= times
+        )
 
     def has_fenced(self, threads: np.ndarray) -> np.ndarray:
         return self._latest("released_in_block", threads) > 0
@@ -104,7 +130,7 @@ class Ordering(Observer):
         if self._any_warp_sync:
             synced = self._threads.synced
             ordered |= (earlier >> 5 == threads >> 5) & (synced[earlier] > times) & (synced[threads] > times)
-        if self._any_acquire and not ordered.all():
+        if self.any_acquire and not ordered.all():
             released = np.where(
                 same_block, self._latest("released_in_block", earlier), self._latest("released", earlier)
             )

@@ -16,6 +16,7 @@ from cuda_clinic.emulator.checkers.places import is_reserved
 from cuda_clinic.emulator.checkers.shadow import THREAD, TIME_SHIFT, Shadow, Visit
 from cuda_clinic.emulator.checkers.targets import written_allocations
 from cuda_clinic.emulator.events import Access, Arrival, Observer
+from cuda_clinic.emulator.flow.idioms import may_read_stale
 from cuda_clinic.emulator.lanes import spread
 from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.memory import Allocation
@@ -64,6 +65,13 @@ class Races(Observer):
         if shadow := self._shadows["global"]:
             shadow.forget(allocation.offset, allocation.nbytes)
 
+    def copy_finished(self, target: Access, by_issuer: bool) -> None:
+        """Its threads still have to hand the data on to others, as if they stored it now."""
+        if by_issuer:
+            self.accessing(
+                target, [target.storage.words[4][each] for each in target.element_indices(4, target.request.width // 4)]
+            )
+
     def accessing(self, access: Access, values: list[np.ndarray] | None = None) -> None:
         if access.space == "local":
             return
@@ -92,6 +100,14 @@ class Races(Observer):
             for table in tables:
                 self._compare(checked, table.take(checked.cells))
         own.add(visit)
+        if accessor.action == "atomic" and access.space == "global" and self._launch.kernel.has_block_atomics:
+            self._compare_atomics(shadow, _Checked(access, accessor, *visit.cells(shadow.shift)), visit)
+
+    def _compare_atomics(self, shadow: Shadow, checked: _Checked, visit: Visit) -> None:
+        """The visit is entered first, as the rivals may be in the very same instruction."""
+        shadow.atomics.may_conflict(visit)
+        for table in shadow.atomics.slots:
+            self._compare(checked, table.take(checked.cells))
 
     def _write(
         self, shadow: Shadow, access: Access, accessor: Accessor, visit: Visit, values: list[np.ndarray]
@@ -149,7 +165,23 @@ class Races(Observer):
         if not len(chosen):
             return chosen
         stamps = stamps[chosen]
-        return chosen[~self._ordering.before(stamps & THREAD, stamps >> TIME_SHIFT, checked.threads[chosen])]
+        ordered = self._ordering.before(stamps & THREAD, stamps >> TIME_SHIFT, checked.threads[chosen])
+        if self._ordering.any_acquire and checked.accessor.action == "read" and checked.access.space == "global":
+            self._check_fence(checked, chosen[ordered], stamps[ordered])
+        return chosen[~ordered]
+
+    def _check_fence(self, checked: _Checked, chosen: np.ndarray, stamps: np.ndarray) -> None:
+        """A read that a flag has ordered after another block's store can still get an old value from a cache."""
+        if not len(chosen) or not may_read_stale(checked.accessor.site.instruction):
+            return
+        writers, times = stamps & THREAD, stamps >> TIME_SHIFT
+        stale = self._ordering.lacks_fence(writers, times, checked.threads[chosen])
+        if stale.any():
+            earlier, entries = self._accessors[times[stale][0] - 1], checked.entries(chosen[stale])
+            same = np.zeros(len(entries), bool)
+            self._conflicts.unfenced(
+                Conflict(earlier, writers[stale], times[stale], checked.accessor, checked.access, entries, same)
+            )
 
     def _report(self, checked: _Checked, chosen: np.ndarray, stamps: np.ndarray, same: np.ndarray) -> None:
         """Pass the conflicts on, one earlier instruction at a time."""

@@ -1,11 +1,13 @@
 """Decodes functions into basic blocks of closures, each when a thread first reaches it."""
 
 from cuda_clinic.emulator.execute import loops
+from cuda_clinic.emulator.execute.async_copies import async_copy
 from cuda_clinic.emulator.execute.atomics import atomic
 from cuda_clinic.emulator.execute.barriers import barrier
 from cuda_clinic.emulator.execute.calls import Routine, leave
 from cuda_clinic.emulator.execute.compute import compute
 from cuda_clinic.emulator.execute.control import Call, branch, exit_threads, jump, jump_table, trap
+from cuda_clinic.emulator.execute.mbarriers import mbarrier, mbarrier_test
 from cuda_clinic.emulator.execute.operands import Operands, Undecodable
 from cuda_clinic.emulator.execute.parameters import load_parameter, named_parameter, store_parameter
 from cuda_clinic.emulator.execute.state import BasicBlock, End, Group, Step
@@ -20,6 +22,7 @@ from cuda_clinic.emulator.ptx import Special
 HINTS = {"nanosleep", "prefetch", "prefetchu", "pmevent"}  # they affect only timing
 # Roughly how many arithmetic instructions each takes as long as, so that the limit on steps is one on time.
 _COSTS = {"ld": 12, "st": 30, "atom": 120, "red": 60, "call": 10, "bar": 10, "barrier": 10, "shfl": 30, "vote": 20}
+_COSTS |= {"mbarrier": 60, "cp": 60}
 
 
 class Decoder:
@@ -72,6 +75,8 @@ class Decoder:
                 return leave
             case "exit":
                 return exit_threads
+            case "mbarrier":
+                return mbarrier_test(operands, site, successors[0])
             case "trap":
                 return trap(site)
         if "cluster" in site.instruction.modifiers:
@@ -108,6 +113,10 @@ def _step(operands: Operands, site: Site) -> Step | None:
                 return atomic(operands, site)
             case "fence" | "membar", _:
                 return releaser(instruction)
+            case "mbarrier", _:
+                return mbarrier(operands, site)
+            case "cp", _:
+                return async_copy(operands, site)
             case "activemask", _:
                 return active_mask(operands, site)
         return None if instruction.opcode in HINTS else compute(operands, site)

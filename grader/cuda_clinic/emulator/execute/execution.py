@@ -29,7 +29,7 @@ class Execution:
         self.on_pause: Callable[[], None] = lambda: None
         self.printed = False  # which cannot be undone
         self.calls = 0
-        self.clock = 0
+        self.clock = self.clock_reads = 0
         # Counts what could end another thread's wait. Until a loop is `watching`, every store is taken for a change.
         self.changes = 0
         self.watching = False

@@ -8,6 +8,7 @@ import heapq
 
 from cuda_clinic.emulator.execute.barriers import Barriers
 from cuda_clinic.emulator.execute.loops import Loops
+from cuda_clinic.emulator.execute.mbarriers import MBarriers
 from cuda_clinic.emulator.execute.state import Group, Wave, merge
 from cuda_clinic.emulator.execute.warp_sync import WarpSync
 from cuda_clinic.emulator.limits import LANES_PER_STEP
@@ -40,8 +41,8 @@ def _advance(wave: Wave, group: Group | None) -> None:
 
 def _unblock(wave: Wave) -> None:
     """Every thread is waiting for something."""
-    warps, barriers = wave.own(WarpSync), wave.own(Barriers)
-    released = warps.release() or barriers.release()
+    warps, barriers, mbarriers = wave.own(WarpSync), wave.own(Barriers), wave.own(MBarriers)
+    released = warps.release() or barriers.release() or mbarriers.release() or mbarriers.poll()
     if not wave.own(Loops).resume(others_can_run=released) and not released and not warps.release(force=True):
-        barriers.give_up()
+        (mbarriers if mbarriers.waiting else barriers).give_up()
     wave.has_waiters = bool(barriers.waiting or warps.waiting)

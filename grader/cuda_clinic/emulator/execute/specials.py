@@ -78,5 +78,6 @@ def _clock(group: Group) -> np.ndarray:
     """Time speeds up the more it is looked at, so that a deliberate delay passes in few steps."""
     execution = group.wave.execution
     execution.clock += min(execution.clock // 8 + 64, _LONGEST_TICK)
+    execution.clock_reads += 1
     execution.changes += 1
     return np.array([execution.clock + execution.steps], np.uint64)

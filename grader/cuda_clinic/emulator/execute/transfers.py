@@ -9,6 +9,7 @@ from cuda_clinic.emulator.events import Access, Request, StateSpace
 from cuda_clinic.emulator.execute.operands import (
     I64,
     Operands,
+    Reader,
     Undecodable,
     bits_of,
     check_defined,
@@ -19,7 +20,7 @@ from cuda_clinic.emulator.execute.spaces import resolve
 from cuda_clinic.emulator.execute.state import Group, Step, Wave
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.idioms import is_atomic, is_volatile
-from cuda_clinic.emulator.flow.values import address_of, names_in
+from cuda_clinic.emulator.flow.values import names_in
 from cuda_clinic.emulator.lanes import pick, spread
 from cuda_clinic.emulator.loading import WINDOWS
 from cuda_clinic.emulator.streams import Action
@@ -29,6 +30,7 @@ _SPACES: dict[str, StateSpace] = {
     "const": "global",
     "shared": "shared",
     "shared::cta": "shared",
+    "shared::cluster": "shared",  # without clusters, only a block's own memory can be named
     "local": "local",
     "param": "local",
 }
@@ -36,30 +38,39 @@ Locate = Callable[[Group], list[Access]]
 
 
 def space_of(instruction: ptx.Instruction) -> StateSpace | None:
-    if "shared::cluster" in instruction.modifiers:
-        raise Undecodable
     return next((_SPACES[each] for each in instruction.modifiers if each in _SPACES), None)
 
 
-def locator(operands: Operands, site: Site, action: Action, width: int) -> Locate:
-    """Finds what the instruction's address operand leads to."""
-    address = address_of(site.instruction)
-    if address is None:
-        raise Undecodable
+def locator(operands: Operands, site: Site, action: Action, width: int, number: int = 0) -> Locate:
+    """Finds what the instruction's address operand leads to. `number` chooses among several."""
     request = Request(site, operands.flow, action, space_of(site.instruction), width)
-    base, displacement = address.base or ptx.Immediate(0), address.offset
-    if isinstance(base, ptx.Symbol) and request.space is None:
+    read, displacement = _base_reader(operands, site, request.space, number)
+    return lambda group: resolve(request, group, read(group), displacement)
+
+
+def address_reader(operands: Operands, site: Site, space: StateSpace, number: int = 0) -> Reader:
+    read, displacement = _base_reader(operands, site, space, number)
+    return lambda group: read(group) + displacement
+
+
+def _base_reader(operands: Operands, site: Site, space: StateSpace | None, number: int) -> tuple[Reader, int]:
+    """An address operand as its base and a displacement."""
+    addresses = [each for each in site.instruction.operands if isinstance(each, ptx.Address)]
+    if number >= len(addresses):
+        raise Undecodable
+    base, displacement = addresses[number].base or ptx.Immediate(0), addresses[number].offset
+    if isinstance(base, ptx.Symbol) and space is None:
         displacement += WINDOWS.get(operands.space_of(base.name), 0)
     # Shared addresses have 32 bits, even in a wider register. Read as signed, they wrap with their displacement.
-    read = operands.reader(base, np.dtype(np.int32) if request.space == "shared" else I64)
+    read = operands.reader(base, np.dtype(np.int32) if space == "shared" else I64)
     names = list(names_in(base))
 
-    def locate(group: Group) -> list[Access]:
+    def read_base(group: Group) -> np.ndarray:
         if group.undefined:
             check_defined(group, site, "address", names)
-        return resolve(request, group, read(group).astype(I64, copy=False), displacement)
+        return read(group).astype(I64, copy=False)
 
-    return locate
+    return read_base, displacement
 
 
 def undefined_bits(wave: Wave, access: Access, size: int, indices: Sequence[np.ndarray]) -> list[np.ndarray] | None:
@@ -148,12 +159,12 @@ def store(operands: Operands, site: Site) -> Step:
             own_masks = masks and [own(access, mask) for mask in masks]
             if own_masks:
                 group.wave.observer.storing_undefined(access, names, own_masks)
-            _put(group.wave, access, size, [own(access, value) for value in values], own_masks)
+            put(group.wave, access, size, [own(access, value) for value in values], own_masks)
 
     return step
 
 
-def _put(wave: Wave, access: Access, size: int, values: list[np.ndarray], masks: list[np.ndarray] | None) -> None:
+def put(wave: Wave, access: Access, size: int, values: list[np.ndarray], masks: list[np.ndarray] | None) -> None:
     execution, storage = wave.execution, access.storage
     wave.observer.accessing(access, values)
     if masks and access.space == "global":
@@ -173,6 +184,8 @@ def releaser(instruction: ptx.Instruction) -> Step | None:
     """The fence that an instruction is, or begins with."""
     modifiers = instruction.modifiers
     if instruction.opcode not in ("fence", "membar") and "release" not in modifiers and "acq_rel" not in modifiers:
+        return None
+    if "proxy" in modifiers or "mbarrier_init" in modifiers:  # these order nothing between threads
         return None
     whole_device = "cta" not in modifiers
     return lambda group: group.wave.observer.fenced(group.threads, whole_device)

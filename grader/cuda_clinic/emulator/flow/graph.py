@@ -13,7 +13,8 @@ from cuda_clinic.emulator.ptx import Function, Instruction, Negated, Register, S
 WARP_OPCODES = {"shfl", "vote", "match", "redux", "elect"}
 BARRIER_OPCODES = {"bar", "barrier"}
 _LEAVES = {"ret", "exit", "trap"}
-_EFFECTS = {"ld", "st", "atom", "red"}
+_EFFECTS = {"ld", "st", "atom", "red", "cp", "mbarrier"}
+_MBARRIER_TESTS = {"test_wait", "try_wait"}
 _MEETINGS = {"call"} | WARP_OPCODES | BARRIER_OPCODES
 _ENDS_BLOCK = {"bra", "brx"} | _LEAVES | _MEETINGS
 
@@ -82,7 +83,7 @@ def _link(function: Function, line_of: Callable[[int], int | None]) -> Node:
             node.end = site(replace(instruction, opcode="bra", modifiers=(), operands=()), node)
             node.successors = [guarded, following]
             node, instruction = guarded, replace(instruction, guard=None)
-        if instruction.opcode in _ENDS_BLOCK:
+        if instruction.opcode in _ENDS_BLOCK or not _MBARRIER_TESTS.isdisjoint(instruction.modifiers):
             following = following or Node()
             node.end = site(instruction, node)
             node.successors = [starts[function.labels[label]] for label in _labels(instruction, function)]

@@ -11,7 +11,7 @@ from cuda_clinic.emulator.ptx import Instruction, Operand, Special
 
 _ORDERED = {"relaxed", "acquire", "release", "acq_rel", "mmio"}
 _RETRIED = {"cas", "min", "max", "and", "or", "exch"}
-_MEETS_OTHERS = WARP_OPCODES | BARRIER_OPCODES | {"call", "activemask"}
+_MEETS_OTHERS = WARP_OPCODES | BARRIER_OPCODES | {"call", "activemask", "mbarrier"}
 CLOCKS = ("%clock", "%globaltimer")
 
 
@@ -22,6 +22,21 @@ def is_atomic(instruction: Instruction) -> bool:
 
 def is_volatile(instruction: Instruction) -> bool:
     return "volatile" in instruction.modifiers
+
+
+def is_block_scoped(instruction: Instruction) -> bool:
+    """Atomic only among the threads of one block."""
+    return "cta" in instruction.modifiers and is_atomic(instruction)
+
+
+def acquires(instruction: Instruction) -> bool:
+    """Whether the instruction itself makes the thread see what was released to it, as a fence after it would."""
+    return not {"acquire", "acq_rel"}.isdisjoint(instruction.modifiers) and "cta" not in instruction.modifiers
+
+
+def may_read_stale(instruction: Instruction) -> bool:
+    """Whether a load may be served by the multiprocessor's own cache, which other blocks' stores do not update."""
+    return not is_atomic(instruction) and {"volatile", "cg", "cv"}.isdisjoint(instruction.modifiers)
 
 
 def reads_memory(instruction: Instruction) -> bool:
