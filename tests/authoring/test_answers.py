@@ -77,7 +77,7 @@ def test_too_few_answers_and_a_misnamed_file_are_named(lesson):
         ("x * np.float32(factor)", "np.zeros(x.size, int)", "zeros would satisfy"),
         ("x * np.float32(factor)", "np.ones_like(x)", "could be memorised"),
         ("x * np.float32(factor)", "x * fator", "NameError"),
-        ("(5, 64, 65, 200)", "()", "yields no inputs"),
+        ("(5, 64, 65, 1, 1025)", "()", "yields no inputs"),
     ],
 )
 def test_a_reference_that_proves_nothing_is_named(lesson, old, new, message):

@@ -40,7 +40,7 @@ lesson = load_lesson({str(lesson)!r})
 replay(lesson, lesson.exercises[0], {solution!r}, 0)
 """
     run = runner.run(program, "emulator")
-    assert (run.error, run.stdout) == (None, f"5\n64\n65\n200\n{FINISHED}\n")
+    assert (run.error, run.stdout) == (None, f"5\n64\n65\n1\n1025\n{FINISHED}\n")
 
 
 @pytest.mark.gpu

@@ -1,13 +1,13 @@
 """Reads wrong/ID.toml and right/ID.toml: the answers whose verdicts `verify` knows in advance."""
 
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from cuda_clinic.authoring.preprocessor import UNRELEASED
+from cuda_clinic.authoring.preprocessor import ANSWER_FOLDERS
 from cuda_clinic.authoring.regions import solution_of, starter_of
 from cuda_clinic.authoring.source import Source
+from cuda_clinic.authoring.tables import read_tables
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Exercise
 from cuda_clinic.exercises.verdict import REASONS
@@ -38,7 +38,7 @@ class KnownAnswers:
         cell = self.source.answer(self.exercise.id)
         self.bases = {"solution": solution_of(cell), "starter": starter_of(cell)}
         self.answers.append(Answer("solution", self.bases["solution"]))
-        for folder in UNRELEASED:
+        for folder in ANSWER_FOLDERS:
             try:
                 self._read(folder)
             except ClinicError as error:
@@ -60,18 +60,9 @@ class KnownAnswers:
 
     def _load(self, folder: str) -> dict[str, Any]:
         path = self.source.lesson.path / folder / f"{self.exercise.id}.toml"
-        try:
-            tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except FileNotFoundError:
-            raise ClinicError("it is missing. An exercise needs {} {}".format(*LEAST[folder])) from None
-        except (OSError, ValueError) as error:
-            raise ClinicError(f"it is not readable as TOML: {error}") from error
-        version = tables.pop("version", None)
-        if isinstance(version, int) and version > VERSION:
-            raise ClinicError(f"it has version {version}, newer than this CUDA Clinic reads. Upgrade CUDA Clinic")
-        if version != VERSION:
-            raise ClinicError(f"it must start with `version = {VERSION}`")
-        return tables
+        if not path.exists():
+            raise ClinicError("it is missing. An exercise needs {} {}".format(*LEAST[folder]))
+        return read_tables(path, VERSION)
 
     def _answer(self, folder: str, name: str, table: Any) -> Answer:
         keys = {"why", "from", "edits", "program"} | ({"reason"} if folder == "wrong" else set())
@@ -124,7 +115,7 @@ def edited(text: str, edits: Any, base: str) -> str:
 def stray_files(source: Source) -> Iterator[str]:
     """Name each file in wrong/ or right/ that belongs to no exercise, since nothing would try its answers."""
     expected = {f"{exercise.id}.toml" for exercise in source.lesson.exercises}
-    for folder in UNRELEASED:
+    for folder in ANSWER_FOLDERS:
         for path in sorted((source.lesson.path / folder).glob("[!.]*")):
             if path.name not in expected:
                 yield f"{folder}/{path.name} has an unknown id. Name it one of: {', '.join(sorted(expected))}"

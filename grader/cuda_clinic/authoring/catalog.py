@@ -7,6 +7,7 @@ from pathlib import Path
 from nbgrader.coursedir import CourseDirectory
 from traitlets.config import Config
 
+from cuda_clinic.authoring.mistakes import exercise_owners
 from cuda_clinic.authoring.preprocessor import configure
 from cuda_clinic.authoring.settings import CONFIG_FILE, read_settings, refuse_awkward_path
 from cuda_clinic.errors import ClinicError
@@ -58,11 +59,17 @@ class Catalog:
     def lessons(self) -> list[Path]:
         return lesson_folders(self.sources)
 
-    def select(self, names: Sequence[str]) -> list[Path]:
-        """The lessons with these names or numbers, or all of them."""
+    def select(self, names: Sequence[str], exercises: Sequence[str] = ()) -> list[Path]:
+        """The lessons with these names or numbers, or all of them. With `exercises`, only the lessons that hold one."""
         if not self.lessons():
             raise ClinicError(f"There are no lessons in {self.sources}. Start one with `clinic new NN-slug`.")
-        return list(dict.fromkeys(map(self._named, names))) or self.lessons()
+        folders = list(dict.fromkeys(map(self._named, names))) or self.lessons()
+        if not exercises:
+            return folders
+        owners = exercise_owners(folders)
+        if unknown := [exercise for exercise in exercises if exercise not in owners]:
+            raise ClinicError(f"No exercise is called `{unknown[0]}`. The lessons that load have: {', '.join(owners)}.")
+        return [folder for folder in folders if folder.name in map(owners.get, exercises)]
 
     def _named(self, name: str) -> Path:
         lessons = self.lessons()

@@ -8,7 +8,9 @@ from traitlets.config import Config
 
 from cuda_clinic.authoring.regions import has_region, starter_of
 
-UNRELEASED = ("wrong", "right")
+ANSWER_FOLDERS = ("wrong", "right")
+EQUIVALENTS_FILE = "mutants.toml"
+UNRELEASED = (*ANSWER_FOLDERS, EQUIVALENTS_FILE)
 
 
 class ClearToStarters(ClearSolutions):

@@ -1,7 +1,6 @@
 """Turns a lesson into a list of claims, and tries each of them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,11 +9,14 @@ from cuda_clinic.authoring.answers import Answer, KnownAnswers, stray_files
 from cuda_clinic.authoring.build import draft
 from cuda_clinic.authoring.catalog import Catalog
 from cuda_clinic.authoring.demos import backends_for, listed, recording_faults, symptom_faults
+from cuda_clinic.authoring.mutants.equivalents import stale_records
+from cuda_clinic.authoring.parallel import Progress, run_all
+from cuda_clinic.authoring.preprocessor import EQUIVALENTS_FILE
 from cuda_clinic.authoring.references import reference_faults
 from cuda_clinic.authoring.sanitizer import TOOLS, sanitizer_faults
 from cuda_clinic.authoring.source import ProgramCell, Source
 from cuda_clinic.errors import ClinicError, MachineError
-from cuda_clinic.exercises import Exercise, Recording, judge, load_recordings, save_recordings
+from cuda_clinic.exercises import Exercise, LessonFolder, Recording, judge, load_recordings, save_recordings
 from cuda_clinic.findings import Backend
 from cuda_clinic.runner import Runner
 
@@ -29,6 +31,10 @@ class Options:
     seed: int = 0
     record: bool = False
     sanitize: bool = False
+    exercises: tuple[str, ...] = ()  # the ids to check; empty for the whole lesson
+
+    def chosen(self, lesson: LessonFolder) -> list[Exercise]:
+        return [exercise for exercise in lesson.exercises if not self.exercises or exercise.id in self.exercises]
 
 
 @dataclass(frozen=True)
@@ -37,25 +43,15 @@ class Outcome:
     mistakes: tuple[str, ...] = ()
 
 
-def verify(
-    catalog: Catalog, folder: Path, options: Options, progress: Callable[[int, int], None] | None = None
-) -> list[Outcome]:
-    """One outcome for each claim of a lesson. `progress` is told how many are done, and of how many."""
+def verify(catalog: Catalog, folder: Path, options: Options, progress: Progress | None = None) -> list[Outcome]:
+    """One outcome for each claim of a lesson."""
     release = draft(catalog, folder)
     outcomes = [Outcome("source", tuple(release.mistakes))]
     if release.source is None:
         return outcomes
     with Runner(folder=folder) as runner:
         lesson_claims = _LessonClaims(release.source, runner, options)
-        claims = list(lesson_claims.claims())
-        pool = ThreadPoolExecutor(options.jobs)
-        try:
-            for done, outcome in enumerate(pool.map(_try, claims), 1):
-                outcomes.append(outcome)
-                if progress:
-                    progress(done, len(claims))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # after an interrupt, closing the runner ends the rest
+        outcomes += run_all(_try, list(lesson_claims.claims()), options.jobs, progress)
     if options.record:
         lesson_claims.save_recordings()
     return outcomes
@@ -78,12 +74,14 @@ class _LessonClaims:
 
     def claims(self) -> Iterator[Claim]:
         yield "wrong/ and right/", partial(stray_files, self.source)
-        for program in self.source.demos:
+        if (self.lesson.path / EQUIVALENTS_FILE).exists():
+            yield EQUIVALENTS_FILE, partial(stale_records, self.source)
+        for program in () if self.options.exercises else self.source.demos:
             for backend in backends_for(program, self.options.on):
                 yield f"demo `{program.id}` on {backend}", partial(self._shows_symptom, program, backend)
         if self.lesson.recordings.exists() and not self.options.record:
             yield "recordings", partial(recording_faults, self.source)
-        for exercise in self.lesson.exercises:
+        for exercise in self.options.chosen(self.lesson):
             for subject, faults_of in self._claims_of(exercise):
                 yield f"`{exercise.id}`, {subject}", faults_of
 

@@ -1,8 +1,10 @@
 """Commands for a lesson's author: new, build and verify."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +13,6 @@ from cuda_clinic.errors import ClinicError
 
 if TYPE_CHECKING:
     from cuda_clinic.authoring.catalog import Catalog
-    from cuda_clinic.authoring.verify import Options, Outcome
 
 app = typer.Typer()
 
@@ -82,53 +83,60 @@ def verify(
     seed: Annotated[int, typer.Option(min=0, help="Seeds the exercises' inputs.")] = 0,
     record: Annotated[bool, typer.Option("--record", help="Save what the GPU shows for each demonstration.")] = False,
     sanitize: Annotated[bool, typer.Option("--sanitize", help="Run each solution under compute-sanitizer.")] = False,
+    exercises: Annotated[
+        list[str] | None, typer.Option("--exercise", metavar="ID", help="Check only this exercise; may be repeated.")
+    ] = None,
+    mutants: Annotated[
+        bool, typer.Option("--mutants", help="List the small changes to each solution that still pass.")
+    ] = False,
+    survivors: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Try only the mutants that this earlier --json report left.")
+    ] = None,
 ) -> None:
     """Prove that demonstrations show their symptom, wrong answers fail for their reason, and right ones pass."""
+    from cuda_clinic.authoring import reports
     from cuda_clinic.authoring.catalog import Catalog
     from cuda_clinic.authoring.sanitizer import find_sanitizer
     from cuda_clinic.authoring.verify import Options
     from cuda_clinic.exercises import judging_backend
 
     catalog = Catalog.find(course)
-    folders = catalog.select(lessons or [])
-    options = Options(judging_backend(on), jobs or min(len(os.sched_getaffinity(0)), 8), seed, record, sanitize)
+    folders = catalog.select(lessons or [], exercises or [])
+    mutants = mutants or survivors is not None
+    if mutants and (record or sanitize or on not in (None, "auto", "emulator")):
+        raise ClinicError("Mutants run only on the emulator, as one may never end. Drop --on, --record and --sanitize.")
+    backend = judging_backend("emulator" if mutants else on)
+    jobs = jobs or min(len(os.sched_getaffinity(0)), 8)
+    options = Options(backend, jobs, seed, record, sanitize, tuple(exercises or ()))
     if (record or sanitize) and options.on != "gpu":
         raise ClinicError(f"{'--record' if record else '--sanitize'} needs a GPU. Run it on one, with --on gpu.")
     if sanitize:
         find_sanitizer()
+    only = reports.read_survivors(survivors) if survivors else None
 
-    reports = []
+    found = []
     for folder in folders:
-        reports.append(_report(folder.name, _verify_one(catalog, folder, options)))
-        (err if as_json else out).print(_report_text(reports[-1], options.on))
-    passed = not any(report["mistakes"] for report in reports)
+        with _progress_bar(folder.name) as progress:
+            if mutants:
+                found.append(reports.mutants_report(catalog, folder, options, only, progress))
+            else:
+                found.append(reports.claims_report(catalog, folder, options, progress))
+        (err if as_json else out).print(reports.report_text(found[-1], options.on))
+    passed = not any(report["mistakes"] for report in found)
+    if mutants:
+        (err if as_json else out).print(reports.mutants_summary(found))
     if record:
         err.print("Recordings are released with their lesson, so run `clinic build` next.")
     if as_json:
-        print_json({"backend": options.on, "seed": seed, "passed": passed, "lessons": reports})
+        print_json({"backend": options.on, "seed": seed, "passed": passed, "lessons": found})
     if not passed:
         raise typer.Exit(1)
 
 
-def _verify_one(catalog: "Catalog", folder: Path, options: "Options") -> "list[Outcome]":
+@contextmanager
+def _progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     from rich.progress import Progress
 
-    from cuda_clinic.authoring.verify import verify as verify_lesson
-
     with Progress(console=err, transient=True, redirect_stdout=False, disable=not err.is_terminal) as bar:
-        task = bar.add_task(folder.name, total=None)
-        return verify_lesson(
-            catalog, folder, options, lambda done, total: bar.update(task, completed=done, total=total)
-        )
-
-
-def _report(name: str, outcomes: "list[Outcome]") -> dict[str, Any]:
-    mistakes = [{"subject": outcome.subject, "message": text} for outcome in outcomes for text in outcome.mistakes]
-    return {"name": name, "checks": [outcome.subject for outcome in outcomes], "mistakes": mistakes}
-
-
-def _report_text(report: dict[str, Any], backend: str) -> str:
-    lines = [f"{mistake['subject']}: {mistake['message']}".replace("\n", "\n    ") for mistake in report["mistakes"]]
-    if not lines:
-        return f"{report['name']}: all {len(report['checks'])} checks hold on the {backend.replace('gpu', 'GPU')}"
-    return "\n  ".join([f"{report['name']}: {len(lines)} {'mistake' if len(lines) == 1 else 'mistakes'}", *lines])
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -5,6 +5,7 @@ from cuda_clinic.exercises.cases import Case, draw_cases
 from cuda_clinic.exercises.cells import Cell, read_notebook, read_text
 from cuda_clinic.exercises.compare import compare
 from cuda_clinic.exercises.declare import Demo, Exercise, Lesson, Prediction, Rule, Symptom
+from cuda_clinic.exercises.inputs import spanning, wide_and_tall
 from cuda_clinic.exercises.judge import judge, judging_backend
 from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
 from cuda_clinic.exercises.recordings import Recording, load_recordings, recording_for, save_recordings
@@ -44,4 +45,6 @@ __all__ = [
     "recording_for",
     "save_recordings",
     "shares_the_work",
+    "spanning",
+    "wide_and_tall",
 ]
