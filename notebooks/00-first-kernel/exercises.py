@@ -1,33 +1,46 @@
 """Lesson 00: threads, blocks and the two memories."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, spanning, wide_and_tall
 
 Inputs = Iterator[dict[str, Any]]
+Sizes = Iterable[int]
+Shapes = Iterable[tuple[int, ...]]
+SHAPES = ((3, 5), (8, 8), (13, 6), (1, 1), (10, 27), *wide_and_tall(1025))
 
 
-def whole_blocks(rng: np.random.Generator) -> Inputs:
-    for blocks in (1, 2, 3, 33):  # 33 blocks are more threads than one block can hold
-        yield {"x": rng.integers(2, 100, 32 * blocks, dtype=np.int32)}
+def whole_blocks(rng: np.random.Generator, counts: Sizes = (1, 2, 3, 33)) -> Inputs:
+    for blocks in counts:  # 33 blocks are more threads than one block can hold
+        top = 99 if blocks < 3 else 46_340  # the largest number whose square is an int32
+        yield {"x": spanning(rng, -top, top, 32 * blocks, np.int32)}
 
 
-def temperatures(rng: np.random.Generator) -> Inputs:
-    for n in (40, 32, 33, 95, 1031):
-        yield {"celsius": rng.uniform(1, 100, n).astype(np.float32)}
+def temperatures(rng: np.random.Generator, sizes: Sizes = (40, 32, 33, 1, 95, 1031)) -> Inputs:
+    for n in sizes:
+        yield {"celsius": spanning(rng, -60, 100, n, np.float32)}
 
 
-def numbers(rng: np.random.Generator) -> Inputs:
-    for n in (5, 32, 33, 150):
-        yield {"x": rng.integers(1, 1000, n, dtype=np.int32)}
+def numbers(rng: np.random.Generator, sizes: Sizes = (5, 32, 33, 1, 1025)) -> Inputs:
+    for n in sizes:
+        top = 999 if n < 33 else 2**30 - 1
+        yield {"x": spanning(rng, -top, top, n, np.int32)}
 
 
-def images(rng: np.random.Generator) -> Inputs:
-    for shape in ((3, 5), (8, 8), (13, 6), (10, 27)):
-        yield {"image": rng.integers(1, 256, shape, dtype=np.uint8)}
+def images(rng: np.random.Generator, shapes: Shapes = SHAPES) -> Inputs:
+    for shape in shapes:
+        yield {"image": spanning(rng, 0, 255, shape, np.uint8)}
+
+
+def call_keeping_x(answer: Callable[..., Any], x: np.ndarray) -> Any:
+    before = x.copy()
+    result = answer(x)
+    if not np.array_equal(x, before):
+        raise AssertionError("The caller's `x` was changed. The result belongs in a new array.")
+    return result
 
 
 EXERCISES = (
@@ -38,6 +51,7 @@ EXERCISES = (
         points=2,
         inputs=whole_blocks,
         reference=lambda x: x * x,
+        large_inputs=lambda rng, n: whole_blocks(rng, [n // 32 + 1]),
         hints=(
             "With 64 elements there are two blocks. Which element does thread 0 of the second block work on, and "
             "which should it?",
@@ -58,6 +72,8 @@ EXERCISES = (
         points=2,
         inputs=temperatures,
         reference=lambda celsius: celsius * np.float32(1.8) + np.float32(32),
+        large_inputs=lambda rng, n: temperatures(rng, [n]),
+        atol=1e-4,
         hints=(
             "How many threads does the launch have for 40 elements? If it had one more block, what would thread 40 do?",
             "`//` rounds down. Adding one less than the divisor first makes it round up. The spare threads that this "
@@ -78,6 +94,9 @@ EXERCISES = (
         points=2,
         inputs=numbers,
         reference=lambda x: x * 2,
+        large_inputs=lambda rng, n: numbers(rng, [n]),
+        harness=call_keeping_x,
+        exact_dtype=True,
         hints=(
             "The kernel does double the numbers. In which memory are they when it finishes, and in which is `result`?",
             "Nothing crosses between the two memories unless you copy it. Go down the table of steps and tick off "
@@ -99,6 +118,8 @@ EXERCISES = (
         inputs=images,
         reference=lambda image: image[:, ::-1].copy(),
         images=True,
+        large_inputs=lambda rng, n: images(rng, wide_and_tall(n)),
+        exact_dtype=True,
         hints=(
             "In an image 5 pixels wide, which column does column 0 of the result come from? And column 4?",
             "A pixel stays in its row. Its column and the column that it comes from always add up to the same number. "
@@ -109,7 +130,7 @@ EXERCISES = (
         explanation=(
             "Each thread owns one pixel of the output, so no two threads store to the same place, and their order "
             "does not matter. The guard needs both tests. A spare row lies outside the image, and a spare column is "
-            "sneakier: its index usually lands in the next row, on another thread's pixel."
+            "harder to notice: its index usually lands in the next row, on another thread's pixel."
         ),
     ),
 )
@@ -163,5 +184,6 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
     core=True,
 )

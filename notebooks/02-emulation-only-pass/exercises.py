@@ -1,16 +1,19 @@
 """Lesson 02: a program that passes where host and device share their memory, and the bugs behind that one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, wide_and_tall
 from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
+Shapes = Iterable[tuple[int, ...]]
 WEIGHTS = np.array([0, 19595, 38470, 7471])  # alpha, red, green and blue, in 65,536ths
 MAGENTA = (255, 255, 0, 255)
+# Black, white, a grey, and a colour whose weighted mean is 1/65,536 short of a whole number.
+TEST_COLOURS = ((0, 0, 0), (255, 255, 255), (100, 100, 100), (79, 89, 124))
 
 
 def landscape(rng: np.random.Generator, height: int, width: int, padding: int) -> np.ndarray:
@@ -28,29 +31,35 @@ def landscape(rng: np.random.Generator, height: int, width: int, padding: int) -
     return padded
 
 
+def colour_charts(rng: np.random.Generator, shapes: Shapes) -> Inputs:
+    for height, width in shapes:
+        padded = rng.integers(0, 256, (height, width + 1, 4), dtype=np.uint8)
+        padded[:2, :2, 1:] = np.reshape(TEST_COLOURS, (2, 2, 3))
+        yield {"padded": padded, "width": width}
+
+
 def photos(rng: np.random.Generator) -> Inputs:
-    for height, width, padding in ((24, 32, 8), (3, 5, 1), (17, 33, 0), (35, 18, 6)):
+    for height, width, padding in ((24, 32, 8), (3, 5, 1), (17, 33, 0), (1, 1, 2), (35, 18, 6)):
         yield {"padded": landscape(rng, height, width, padding), "width": width}
+    yield from colour_charts(rng, wide_and_tall(1025))
 
 
 def photos_and_blocks(rng: np.random.Generator) -> Inputs:
-    for height, width, across, down in ((24, 32, 16, 16), (24, 32, 32, 8), (9, 35, 32, 8), (35, 19, 8, 32)):
+    launches = ((24, 32, 16, 16), (24, 32, 32, 8), (9, 33, 32, 8), (35, 19, 8, 32), (10, 15, 7, 3), (3, 5, 32, 32))
+    for height, width, across, down in launches:
         yield {"padded": landscape(rng, height, width, 3), "width": width, "across": across, "down": down}
+    wide, tall = colour_charts(rng, wide_and_tall(1025))  # each needs 1,025 blocks along its long side
+    yield wide | {"across": 1, "down": 2}
+    yield tall | {"across": 2, "down": 1}
 
 
-def photos_and_a_colour_chart(rng: np.random.Generator) -> Inputs:
-    yield from photos(rng)
-    chart = rng.integers(0, 256, (16, 30, 4), dtype=np.uint8)
-    chart[0, 0] = 255
-    yield {"padded": chart, "width": 29}
-
-
-def weighings(rng: np.random.Generator) -> Inputs:
-    for n, length in ((6, 3), (64, 8), (65, 5), (200, 24)):
-        loads = rng.integers(100, 1000 + length, n, dtype=np.int32)
+def weighings(rng: np.random.Generator, sizes: Shapes = ((6, 3), (64, 1), (65, 5), (1, 8), (1025, 300))) -> Inputs:
+    for n, length in sizes:
+        loads = rng.integers(0, 1000 + length, n, dtype=np.int32)
         loads[::3] = rng.integers(1000, 1000 + length, loads[::3].size)
+        loads[1::30], loads[2::30] = 999, 1000
         loads[-1] = 999 + length
-        yield {"loads": loads, "corrections": rng.integers(5, 90, length, dtype=np.int32)}
+        yield {"loads": loads, "corrections": rng.integers(5, 400, length, dtype=np.int32)}
 
 
 def grey(padded: np.ndarray, width: int) -> np.ndarray:
@@ -74,10 +83,11 @@ EXERCISES = (
         inputs=photos,
         reference=grey,
         images=True,
+        large_inputs=lambda rng, n: colour_charts(rng, wide_and_tall(n)),
         hints=(
             "The kernel has five pointer parameters. For each one, in which memory is the thing that it points to?",
-            "A launch copies its arguments, and nothing that they point to. Two integers in an array need the same "
-            "journey as a million pixels, or else they must become arguments themselves.",
+            "A launch copies its arguments, and nothing that they point to. Two integers in an array must be copied "
+            "just as a million pixels must, or else they must become arguments themselves.",
             "Compare how `padded` reaches the launch with how `size` and the two stride arrays do. If you make device "
             "arrays, pass the arrays themselves, so that they are still alive when the kernel runs.",
         ),
@@ -118,9 +128,10 @@ EXERCISES = (
         title="Any colour, so long as it is grey",
         function="to_grey",
         points=2,
-        inputs=photos_and_a_colour_chart,
+        inputs=photos,
         reference=grey,
         images=True,
+        large_inputs=lambda rng, n: colour_charts(rng, wide_and_tall(n)),
         hints=(
             "Work out `sum / 255` by hand for pure red, (255, 0, 0). Does it fit in a byte?",
             "A weighted mean is divided by the total of its weights. Storing a larger number in an `unsigned char` "
@@ -130,7 +141,7 @@ EXERCISES = (
         explanation=(
             "The weights total 65,536, so dividing by that brings every colour into the range 0 to 255. The old "
             "quotient was about 257 times too large. For a grey level `v` below 255 it was exactly `256 * v + v`, and "
-            "the byte kept just `v`: two wrongs made a right on the only picture that anyone tried."
+            "the byte kept just `v`: the two errors cancelled on the only picture that anyone tried."
         ),
     ),
     Exercise(
@@ -140,6 +151,7 @@ EXERCISES = (
         points=3,
         inputs=weighings,
         reference=corrected,
+        large_inputs=lambda rng, n: weighings(rng, [(n, 24)]),
         hints=(
             "Which line of the kernel runs for a load of 1,002 kg, but not for one of 900 kg?",
             "A bad address does no harm until a thread follows it. A test that never takes that path says nothing "
@@ -224,4 +236,5 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
 )

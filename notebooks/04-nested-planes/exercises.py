@@ -1,44 +1,54 @@
 """Lesson 04: a structure of pointers reaches the device one level at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, spanning, wide_and_tall
 from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
-WORDS = ("a", "to", "the", "leaf", "table", "struct", "pointer")
+Sizes = Iterable[int]
+Shapes = Iterable[tuple[int, ...]]
+WORDS = ("a", "to", "the", "leaf", "table", "struct", "pointer", "café", "1,024")
+MOST_LINES = 5000
+SHAPES = ((2, 3), (1, 1), (8, 8), (5, 13), (25, 41))
+DEEP_SHAPES = ((2, 2, 3), (4, 5, 13), (1, 8, 8), (3, 1, 1), (19, 3, 7), (5, 25, 41))
 SEGFAULT = "(?i)segmentation fault"
 
 
 def exposures(rng: np.random.Generator, depth: int, height: int, width: int) -> np.ndarray:
-    planes = rng.integers(1000, 60000, (4, depth, height, width), dtype=np.uint16)
+    planes = spanning(rng, 0, 65_535, (4, depth, height, width), np.uint16)
     planes[3] = rng.integers(1, 200, (depth, height, width))
+    if height * width > 8:  # one pixel has the most samples that there can be, and one has a single sample
+        planes[3, :, 0, 0] = 65_535
+        planes[3, :, -1, -1] = np.arange(depth) == 0
     return planes
 
 
-def four_exposures(rng: np.random.Generator) -> Inputs:
-    for height, width in ((2, 3), (1, 1), (8, 8), (7, 19)):
+def four_exposures(rng: np.random.Generator, shapes: Shapes = SHAPES) -> Inputs:
+    for height, width in shapes:
         yield {"planes": exposures(rng, 4, height, width)}
 
 
-def any_exposures(rng: np.random.Generator) -> Inputs:
-    for shape in ((2, 2, 3), (4, 5, 13), (1, 8, 8), (7, 7, 19)):
+def any_exposures(rng: np.random.Generator, shapes: Shapes = DEEP_SHAPES) -> Inputs:
+    for shape in shapes:
         yield {"planes": exposures(rng, *shape)}
 
 
-def sentence(rng: np.random.Generator) -> str:
-    words = [word + " " * rng.integers(1, 3) for word in rng.choice(WORDS, rng.integers(1, 7))]
-    return " " * rng.integers(2) + "".join(words).rstrip()
+def sentence(rng: np.random.Generator, words: int) -> str:
+    spaced = [word + " " * rng.integers(1, 3) for word in rng.choice(WORDS, words)]
+    return " " * rng.integers(2) + "".join(spaced).rstrip() + " " * rng.integers(2)
 
 
-def texts(rng: np.random.Generator) -> Inputs:
-    for n in (3, 1, 9, 35):
-        lines = [sentence(rng) for _ in range(n)]
-        if n > 3:
-            lines[rng.integers(n)] = ""
+def texts(rng: np.random.Generator, sizes: Sizes = (3, 1, 9, 32, 33)) -> Inputs:
+    for n in sizes:
+        lines = [sentence(rng, words) for words in rng.integers(1, 7, n)]
+        if n > 4:
+            lines[0], lines[2], lines[3], lines[4] = "", "  ", "", " café au lait "
+        if n == 9:
+            lines[-1] = sentence(rng, 60)  # over 256 bytes
         yield {"text": "\n".join(lines)}
 
 
@@ -59,6 +69,11 @@ def uses_no_tables(trace: Trace, inputs: Mapping[str, Any]) -> bool:
     return all(pointer.source is None for step in trace.steps if step.launch for pointer in step.pointers)
 
 
+def sends_the_planes_together(trace: Trace, inputs: Mapping[str, Any]) -> bool:
+    copies = (step.nbytes for step in trace.steps if step.action == "copy")
+    return not trace.launches or max(copies, default=0) >= inputs["planes"].nbytes
+
+
 EXERCISES = (
     Exercise(
         id="planes-deep-copy",
@@ -68,6 +83,8 @@ EXERCISES = (
         inputs=four_exposures,
         reference=developed,
         images=True,
+        large_inputs=lambda rng, n: four_exposures(rng, wide_and_tall(n)),
+        exact_dtype=True,
         hints=(
             "`mat->red[k][i]` follows three pointers. Which memory does each of them lead to?",
             "Uploading the struct sends its four numbers as they are. Every address that the kernel will follow has "
@@ -91,6 +108,7 @@ EXERCISES = (
         reference=sample_counts,
         forbid=("leak",),
         images=True,
+        large_inputs=lambda rng, n: four_exposures(rng, wide_and_tall(n)),
         hints=(
             "How many times is `malloc` called, and how many times `free`? Where are the other addresses kept?",
             "`free` gives back one allocation and never looks inside it. The only record of the planes' addresses is "
@@ -118,7 +136,10 @@ EXERCISES = (
                 "The kernel is given a table of pointers. This exercise asks it to calculate where each plane starts.",
                 uses_no_tables,
             ),
+            Rule("one-copy", "The planes are sent in parts. Send all of them in one copy.", sends_the_planes_together),
         ),
+        large_inputs=lambda rng, n: any_exposures(rng, [(1, 1, n), (1, n, 1)]),
+        exact_dtype=True,
         hints=(
             "Work out the index for member 1, exposure 0, and then for member 0, exposure 1. Should they be equal?",
             "A step along one axis skips everything in the axes after it. The next pixel is one element on, and the "
@@ -138,6 +159,8 @@ EXERCISES = (
         points=3,
         inputs=texts,
         reference=words_per_line,
+        large_inputs=lambda rng, n: texts(rng, [n] if n <= MOST_LINES else []),
+        exact_dtype=True,
         hints=(
             "The table is on the device. Is a single letter of the text?",
             "A list of strings is a table with leaves of different lengths. Either send each leaf and store its "
@@ -234,7 +257,7 @@ PREDICTIONS = (
             "The kernel uses pixels as an address",
         ),
         answer=2,
-        reveal="CuPy passes the address of the first pixel and checks no types. The kernel believes its own.",
+        reveal="CuPy passes the address of the first pixel and checks no types. The kernel reads it as a table.",
     ),
 )
 
@@ -245,4 +268,5 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
 )

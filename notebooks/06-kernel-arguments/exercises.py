@@ -1,50 +1,71 @@
 """Lesson 06: a launch passes bytes, and neither converts nor counts them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, spanning, wide_and_tall
 
 Inputs = Iterator[dict[str, Any]]
+Shapes = Iterable[tuple[int, ...]]
 VIEWS = {
     "table": lambda table: table,
     "table.T": lambda table: table.T,
     "table[:, 1:-1]": lambda table: table[:, 1:-1],
     "table[::2, ::3]": lambda table: table[::2, ::3],
     "table[::-1]": lambda table: table[::-1],
+    "table[1:, ::-2]": lambda table: table[1:, ::-2],
+    "table[:, 1:2]": lambda table: table[:, 1:2],
+    "table.T[::-1]": lambda table: table.T[::-1],
 }
+TABLES = ((2, 3), (3, 4), (5, 6), (9, 10), (64, 5), (3, 2049), (4, 3), (3, 1025))  # a shape for each view
+# A map's shape, its dtype, and its number of shades.
+MAPS = (
+    ((3, 6), "i8", 5),
+    ((5, 13), "i4", 9),
+    ((8, 16), "u1", 256),
+    ((17, 31), "i2", 400),
+    ((1, 1), "u8", 3),
+    ((4, 7), "i1", 128),
+    ((2, 1025), "u2", 300),
+    ((1025, 2), "u4", 70_000),
+)
+PHOTOGRAPHS = ((2, 3), (5, 13), (8, 8), (1, 2), *wide_and_tall(1025))
+FADES = (((2, 3), 1, 4), ((5, 13), 5, 7), ((8, 16), 10, 10), ((1, 1), 0, 3), ((2, 1025), 23, 24), ((1025, 2), 7, 300))
 
 
 def floats(rng: np.random.Generator, *shape: int) -> np.ndarray:
     return rng.uniform(20, 200, shape).astype(np.float32)
 
 
-def frames(rng: np.random.Generator) -> Inputs:
-    for shape, steps in (((2, 3), 4), ((5, 13), 7), ((8, 16), 10), ((17, 31), 24)):
-        step = int(rng.integers(1, steps))
+def frames(rng: np.random.Generator, fades: Iterable[tuple[Any, ...]] = FADES) -> Inputs:
+    for shape, step, steps in fades:
         yield {"first": floats(rng, *shape), "second": floats(rng, *shape), "step": step, "steps": steps}
 
 
-def maps(rng: np.random.Generator) -> Inputs:
-    for shape, dtype, kinds in (((3, 6), "i8", 5), ((5, 13), "i4", 9), ((8, 16), "u1", 200), ((17, 31), "i2", 400)):
-        yield {"labels": rng.integers(1, kinds, shape).astype(dtype), "shades": floats(rng, kinds)}
+def maps(rng: np.random.Generator, kinds: Iterable[tuple[Any, ...]] = MAPS) -> Inputs:
+    for shape, dtype, shades in kinds:
+        lowest = 1 if shape == (3, 6) else 0  # with no label 0, the first map shows the stripes clearly
+        yield {"labels": spanning(rng, lowest, shades - 1, shape, dtype), "shades": floats(rng, shades)}
 
 
 def tables(rng: np.random.Generator) -> Inputs:
-    for shape, view in zip(((2, 3), (3, 4), (5, 6), (9, 10), (70, 5)), VIEWS, strict=True):
+    for shape, view in zip(TABLES, VIEWS, strict=True):
         yield {"table": floats(rng, *shape), "view": view}
 
 
-def stretches(rng: np.random.Generator) -> Inputs:
-    for start, count, spare in ((2, 5, 3), (0, 64, 1), (90, 65, 1), (7, 200, 30)):
+def stretches(
+    rng: np.random.Generator, sizes: Shapes = ((2, 5, 3), (0, 64, 1), (90, 65, 1), (3, 1, 1), (7, 1025, 30))
+) -> Inputs:
+    for start, count, spare in sizes:
         yield {"x": floats(rng, start + count + spare), "start": start, "count": count}
 
 
-def photographs(rng: np.random.Generator) -> Inputs:
-    for shape, channel in (((2, 3), 0), ((5, 13), 2), ((8, 8), 1), ((11, 19), 0)):
-        yield {"image": floats(rng, *shape, 3), "channel": channel, "gain": float(rng.uniform(0.3, 0.8))}
+def photographs(rng: np.random.Generator, shapes: Shapes = PHOTOGRAPHS) -> Inputs:
+    for k, shape in enumerate(shapes):
+        gain = rng.uniform(1.5, 2.5) if k % 2 else rng.uniform(0.3, 0.8)
+        yield {"image": floats(rng, *shape, 3), "channel": k % 3, "gain": float(gain)}
 
 
 def call_on_view(answer: Callable[..., Any], table: np.ndarray, view: str) -> Any:
@@ -68,6 +89,7 @@ EXERCISES = (
         inputs=frames,
         reference=lambda first, second, step, steps: first + (second - first) * step / steps,
         images=True,
+        large_inputs=lambda rng, n: frames(rng, [(shape, 2, 7) for shape in wide_and_tall(n)]),
         hints=(
             "Print `type(share)` just before the launch. How many bytes is that, and how many does the kernel read?",
             "Arithmetic makes a new value, and NumPy chooses its type. The launch sees only that final type, whatever "
@@ -89,6 +111,8 @@ EXERCISES = (
         inputs=maps,
         reference=lambda labels, shades: shades[labels],
         images=True,
+        large_inputs=lambda rng, n: maps(rng, [(shape, "i8", 9) for shape in wide_and_tall(n)]),
+        exact_dtype=True,
         hints=(
             "No pixel in the example has label 0, yet every other one gets that shade. What is `labels.dtype`, and "
             "where might the kernel find zeros?",
@@ -100,7 +124,7 @@ EXERCISES = (
         explanation=(
             "NumPy's default integer has eight bytes, and C's `int` has four. The kernel read each label as two: the "
             "label itself, then its upper half, which was 0. Widening the kernel's parameter would have suited this "
-            "caller and failed the next. Converting at the door suits them all."
+            "caller and failed the next. Converting in `paint` suits them all."
         ),
     ),
     Exercise(
@@ -111,6 +135,7 @@ EXERCISES = (
         inputs=tables,
         harness=call_on_view,
         reference=lambda table, view: VIEWS[view](table).sum(axis=1),
+        large_inputs=lambda rng, n: [{"table": floats(rng, 2, n), "view": "table.T"}],
         hints=(
             "In the example, which two numbers were added to get the first column's total? Where are they in memory?",
             "`row * width + col` is true only of an array in row order with no gaps. Not every copy is one: some "
@@ -132,6 +157,7 @@ EXERCISES = (
         inputs=stretches,
         reference=lambda x, start, count: np.diff(x)[start : start + count],
         atol=1e-4,
+        large_inputs=lambda rng, n: stretches(rng, [(3, n, 1)]),
         hints=(
             "Write the kernel's parameters in one column and the launch's arguments beside them. What does each "
             "parameter receive?",
@@ -154,6 +180,7 @@ EXERCISES = (
         inputs=photographs,
         reference=balanced,
         images=True,
+        large_inputs=lambda rng, n: photographs(rng, wide_and_tall(n)),
         hints=(
             "Print `d_plane` after the launch. Did the kernel do its work? Is that memory part of `d_image`?",
             "One channel is every third value of the image, so making it contiguous means copying it. Nothing ties a "
@@ -164,7 +191,7 @@ EXERCISES = (
         explanation=(
             "The starter's kernel did its work on a copy, which was then thrown away. The cure for an input is only "
             "half a cure for an output: copy out, launch, and copy back, or else pass the stride and work in place. "
-            "This bug hides well, because an array that is already contiguous is not copied, and then it all works."
+            "The bug is easy to miss: an array that is already contiguous is not copied, and then it all works."
         ),
     ),
 )
@@ -235,5 +262,6 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
     core=True,
 )

@@ -1,37 +1,44 @@
 """Lesson 08: an address does not keep its memory alive."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, spanning, wide_and_tall
 
 Inputs = Iterator[dict[str, Any]]
+Shapes = Iterable[tuple[int, ...]]
+SHAPES = ((2, 3), (5, 13), (8, 16), (1, 7), (7, 1), *wide_and_tall(1025))
 
 
-def images_and_palettes(rng: np.random.Generator) -> Inputs:
-    for shape in ((2, 3), (5, 13), (8, 16), (19, 31)):
-        yield {"image": rng.integers(0, 256, shape, np.uint8), "palette": rng.integers(1, 256, 256, np.uint8)}
+def images_and_palettes(rng: np.random.Generator, shapes: Shapes = SHAPES) -> Inputs:
+    for shape in shapes:
+        yield {"image": spanning(rng, 0, 255, shape, np.uint8), "palette": spanning(rng, 0, 255, 256, np.uint8)}
 
 
-def exposures(rng: np.random.Generator) -> Inputs:
-    for shape in ((3, 2, 3), (1, 5, 13), (2, 8, 8), (7, 9, 15)):
+def exposures(
+    rng: np.random.Generator, shapes: Shapes = ((3, 2, 3), (1, 5, 13), (2, 8, 8), (33, 1, 1), (7, 25, 41))
+) -> Inputs:
+    for shape in shapes:
         yield {"frames": rng.uniform(10, 90, shape).astype(np.float32)}
 
 
-def sounds(rng: np.random.Generator) -> Inputs:
-    for shape in ((1, 5), (2, 7), (1, 64), (2, 65), (1, 150)):
-        sound = rng.uniform(1, 9, shape) * rng.choice((-1, 1), shape)
+def sounds(rng: np.random.Generator, shapes: Shapes = ((1, 5), (2, 7), (1, 64), (2, 65), (2, 1), (1, 1025))) -> Inputs:
+    for shape in shapes:
+        sound = rng.uniform(0.01, 9, shape) * rng.choice((-1, 1), shape)
         sound[:, 0] = -abs(sound[:, 0])  # so that no channel is its own peak level
+        if shape == (2, 1):
+            sound[1] = sound[0]  # a stereo sound is two allocations, even when its channels are equal
         yield {"sound": sound.astype(np.float32)}
 
 
-def landscapes(rng: np.random.Generator) -> Inputs:
-    for shape in ((2, 3), (5, 13), (8, 8), (9, 17)):
+def landscapes(rng: np.random.Generator, shapes: Shapes = SHAPES) -> Inputs:
+    for shape in shapes:
         sun = rng.uniform((0.1, 0.1, 0.7), (0.3, 0.3, 1.0))
+        relief = 1 if np.prod(shape) < 100 else 9  # steep ground may face away from the sun
         yield {
-            "heights": rng.uniform(4, 5, shape).astype(np.float32),
+            "heights": rng.uniform(4, 4 + relief, shape).astype(np.float32),
             "sun": (sun / np.linalg.norm(sun)).astype(np.float32),
         }
 
@@ -51,6 +58,7 @@ EXERCISES = (
         inputs=images_and_palettes,
         reference=lambda image, palette: palette[image],
         images=True,
+        large_inputs=lambda rng, n: images_and_palettes(rng, wide_and_tall(n)),
         hints=(
             "When the kernel is launched, what still refers to the palette's array on the device?",
             "An array's memory goes back to the pool when the last reference to the array goes. An integer that "
@@ -73,6 +81,7 @@ EXERCISES = (
         inputs=exposures,
         reference=lambda frames: frames.sum(axis=0),
         images=True,
+        large_inputs=lambda rng, n: exposures(rng, [(2, 1, n), (2, n, 1)]),
         hints=(
             "How many of the frames are still alive on the device at the end of the loop? And once `upload` has "
             "returned?",
@@ -96,6 +105,7 @@ EXERCISES = (
         inputs=sounds,
         reference=lambda sound: np.abs(sound).max(axis=0),
         forbid=("leak",),
+        large_inputs=lambda rng, n: sounds(rng, [(2, n)]),
         hints=(
             "Count the calls of `malloc` and of `free` for a stereo sound, and then for a mono one.",
             "Memory is freed once for each allocation, not once for each variable. A pointer that only borrows an "
@@ -121,6 +131,8 @@ EXERCISES = (
         atol=1e-5,
         images=True,
         debug_pass=True,
+        large_inputs=lambda rng, n: landscapes(rng, wide_and_tall(n)),
+        forbid=("leak",),
         hints=(
             "Where are the three numbers that `normal` points to, and how long does that place exist?",
             "A local array ends when its function returns. The numbers must be put somewhere that outlasts the call "
@@ -207,4 +219,5 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
 )

@@ -1,32 +1,43 @@
 """Lesson 10: races, and the atomics, barriers and launches that end them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, shares_the_work
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, shares_the_work, spanning
 
 Inputs = Iterator[dict[str, Any]]
+Sizes = Iterable[int]
+Shapes = Iterable[tuple[int, ...]]
+MOST_HOUSES = 4000
 
 
-def pixel_rows(rng: np.random.Generator) -> Inputs:
-    for n in (20, 64, 101, 700):
-        yield {"pixels": rng.integers(0, 256, n, dtype=np.uint8)}
+def pixel_rows(rng: np.random.Generator, sizes: Sizes = (20, 64, 65, 1, 1100)) -> Inputs:
+    for n in sizes:
+        pixels = spanning(rng, 0, 255, n, np.uint8)
+        if n > 1000:
+            pixels[:256], pixels[256:600] = rng.permutation(256), pixels[-1]  # every level, and one very full bin
+        yield {"pixels": pixels}
 
 
-def runs_of_values(rng: np.random.Generator) -> Inputs:
-    for n in (5, 128, 129, 1100):
-        yield {"values": rng.integers(10, 1000, n, dtype=np.int32)}
+def runs_of_values(rng: np.random.Generator, sizes: Sizes = (5, 128, 129, 1, 255, 1100)) -> Inputs:
+    for n in sizes:
+        top = 999 if n < 1000 else 2**24 - 1  # the most at which 128 values cannot overflow
+        yield {"values": spanning(rng, -top, top, n, np.int32)}
 
 
-def roads(rng: np.random.Generator) -> Inputs:
-    for n in (5, 64, 70, 150):
-        yield {"houses": rng.integers(100, 10_000, n, dtype=np.int32)}
+def roads(rng: np.random.Generator, sizes: Sizes = (5, 64, 65, 1, 150, 1025)) -> Inputs:
+    for n in sizes:
+        houses = rng.integers(-100_000, 100_000, n, dtype=np.int32)
+        houses[3::50] = 0  # several houses share this position, which is also what a careless tile is padded with
+        yield {"houses": houses}
 
 
-def rods(rng: np.random.Generator) -> Inputs:
-    for n, steps in ((7, 1), (64, 2), (65, 3), (1100, 4)):
+def rods(
+    rng: np.random.Generator, sizes: Shapes = ((7, 1), (64, 2), (65, 3), (1, 2), (5, 0), (9, 12), (1100, 4))
+) -> Inputs:
+    for n, steps in sizes:
         yield {"heat": rng.uniform(20, 400, n).astype(np.float32), "steps": steps}
 
 
@@ -52,10 +63,12 @@ EXERCISES = (
         inputs=pixel_rows,
         reference=lambda pixels: np.bincount(pixels // 16, minlength=16).astype(np.int32),
         rules=(PARALLEL,),
+        large_inputs=lambda rng, n: pixel_rows(rng, [n]),
+        exact_dtype=True,
         hints=(
             "Each thread has a pixel of its own. Does it have a bin of its own?",
             "Threads whose pixels fall in one bin all load the same old count. The load, the addition and the store "
-            "have to become one step. A barrier cannot do that: it only lines the threads up to collide.",
+            "have to become one step. A barrier cannot do that: after it, the threads still update the bin together.",
             "Replace the line that changes `counts`. The table above has the call that you need, and its first "
             "argument is the address of the one bin.",
         ),
@@ -73,11 +86,13 @@ EXERCISES = (
         inputs=runs_of_values,
         reference=lambda values: np.add.reduceat(values, np.arange(0, values.size, 128), dtype=np.int32),
         rules=(PARALLEL,),
+        large_inputs=lambda rng, n: runs_of_values(rng, [2 * n]),
+        forbid=("barrier-divergence",),
         hints=(
             "In the second round, thread 0 reads `tile[32]`. Which thread last wrote that slot, and when?",
             "A barrier orders what comes before it against what comes after it, once. Each round reads what other "
             "threads wrote in the round before.",
-            "The block has to meet once in every lap of the loop. All 128 threads must get there, including those "
+            "The block needs a barrier in every round of the loop. All 128 threads must get there, including those "
             "that have nothing to add in that round.",
         ),
         explanation=(
@@ -94,6 +109,8 @@ EXERCISES = (
         inputs=roads,
         reference=lambda houses: np.abs(houses[:, None] - houses).sum(axis=1, dtype=np.int32),
         rules=(PARALLEL,),
+        large_inputs=lambda rng, n: roads(rng, [n] if n <= MOST_HOUSES else []),
+        forbid=("barrier-divergence",),
         hints=(
             "Suppose that thread 0 finishes the inner loop while thread 63 has hardly begun it. What does thread 0 "
             "do next?",
@@ -116,6 +133,7 @@ EXERCISES = (
         reference=diffused,
         rules=(PARALLEL,),
         rtol=1e-4,
+        large_inputs=lambda rng, n: rods(rng, [(n, 2)]),
         hints=(
             "Thread 63 of block 0 reads `rod[64]`. Who writes that point, and which barrier do the two share?",
             "The end of a launch orders all blocks. Within a launch, no thread may overwrite a point that a thread "
@@ -191,5 +209,6 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
     core=True,
 )

@@ -1,35 +1,46 @@
 """Lesson 11: sizing and clearing shared memory, and keeping every thread in its barriers and shuffles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, shares_the_work
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, shares_the_work, spanning
 
 Inputs = Iterator[dict[str, Any]]
+Sizes = Iterable[int]
+Shapes = Iterable[tuple[int, ...]]
+QUIETEST = -120
 
 
-def images(rng: np.random.Generator) -> Inputs:
-    for shape in ((2, 5), (3, 64), (9, 70), (7, 2000)):  # the last does not fit in one block's shared memory
+def images(rng: np.random.Generator, shapes: Shapes = ((2, 5), (3, 64), (4, 1), (9, 65), (7, 2000))) -> Inputs:
+    for shape in shapes:  # seven rows of 2,000 do not fit in one block's shared memory
         yield {"image": rng.uniform(10, 250, shape).astype(np.float32)}
 
 
-def crowds(rng: np.random.Generator) -> Inputs:
-    for n in (9, 64, 101, 500):
-        yield {"ages": rng.integers(0, 100, n, dtype=np.int32)}
+def crowds(rng: np.random.Generator, sizes: Sizes = (9, 64, 65, 1, 1100)) -> Inputs:
+    for n in sizes:
+        ages = spanning(rng, 0, 99, n, np.int32)
+        if n > 1000:
+            ages[:100], ages[100:400] = rng.permutation(100), ages[-1]  # every age, and one very common age
+        yield {"ages": ages}
 
 
-def pixels_and_palettes(rng: np.random.Generator) -> Inputs:
-    for n in (5, 128, 131, 300):
-        pixels = rng.integers(0, 32, n, dtype=np.uint8)
+def pixels_and_palettes(rng: np.random.Generator, sizes: Sizes = (5, 128, 129, 1, 161, 1100)) -> Inputs:
+    for n in sizes:
+        pixels = spanning(rng, 0, 31, n, np.uint8)
         pixels[-1] = 31  # a colour that a spare thread of the last block has to fetch
-        yield {"pixels": pixels, "palette": rng.integers(1000, 1 << 24, 32, dtype=np.int32)}
+        yield {"pixels": pixels, "palette": spanning(rng, -(2**31), 2**31 - 1, 32, np.int32)}
 
 
-def recordings(rng: np.random.Generator) -> Inputs:
-    for n in (5, 32, 33, 84, 300):
-        yield {"levels": rng.uniform(-90, -3, n).astype(np.float32)}
+def recordings(rng: np.random.Generator, sizes: Sizes = (5, 32, 33, 1, 65, 84, 1055)) -> Inputs:
+    for n in sizes:
+        levels = rng.uniform(QUIETEST, -3, n).astype(np.float32)
+        if n > 1000:
+            levels[::33] = rng.uniform(-3, -0.01, levels[::33].size)  # each lane holds the peak of some group
+        if n > 32 and n % 2:
+            levels[n // 32 * 32 :] = QUIETEST  # a short last group that any louder padding would spoil
+        yield {"levels": levels}
 
 
 PARALLEL = Rule("parallel", "A few threads do all the work. Keep it spread over many threads.", shares_the_work)
@@ -45,6 +56,7 @@ EXERCISES = (
         rules=(PARALLEL,),
         atol=1e-4,
         images=True,
+        large_inputs=lambda rng, n: images(rng, [(n, 2), (2, min(n, 2000))]),
         hints=(
             "How large does the diagnosis say that the shared memory is? How many pixels fit in that?",
             "The launch does not know what type the kernel will keep there, so it counts in bytes, as `malloc` does.",
@@ -66,6 +78,8 @@ EXERCISES = (
         inputs=crowds,
         reference=lambda ages: np.bincount(ages, minlength=100).astype(np.int32),
         rules=(PARALLEL,),
+        large_inputs=lambda rng, n: crowds(rng, [n]),
+        exact_dtype=True,
         hints=(
             "Two arrays are added to. Where does each of them get its starting value?",
             "The block has to clear its own counts, and no thread may start counting until all of them are clear.",
@@ -86,6 +100,8 @@ EXERCISES = (
         inputs=pixels_and_palettes,
         reference=lambda pixels, palette: palette[pixels],
         rules=(PARALLEL,),
+        large_inputs=lambda rng, n: pixels_and_palettes(rng, [n]),
+        forbid=("barrier-divergence",),
         hints=(
             "Follow thread 100 through the kernel. What makes it wait until the palette has arrived?",
             "A barrier holds back only the threads that run it. The readers need it as much as the writers do.",
@@ -105,6 +121,7 @@ EXERCISES = (
         inputs=recordings,
         reference=lambda levels: np.maximum.reduceat(levels, np.arange(0, levels.size, 32)),
         rules=(PARALLEL,),
+        large_inputs=lambda rng, n: recordings(rng, [n]),
         hints=(
             "With five samples, which lane does lane 0 ask in the first round? Where is that lane by then?",
             "No mask can fetch a value from a lane that has left. Keep all 32 in the shuffles, and give the spare "
@@ -187,4 +204,5 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
 )

@@ -1,40 +1,51 @@
 """Lesson 01: assigning an address is not copying what it points to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, spanning, wide_and_tall
 
 Inputs = Iterator[dict[str, Any]]
-SHAPES = ((3, 3), (5, 13), (8, 16), (17, 31))
+Sizes = Iterable[int]
+Shapes = Iterable[tuple[int, ...]]
+SHAPES = ((3, 3), (5, 13), (8, 16), (1, 1), (17, 31), *wide_and_tall(1025))
 
 
-def picture(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    return rng.integers(1, 255, shape, dtype=np.uint8)
+def picture(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return spanning(rng, 0, 255, shape, np.uint8)
 
 
-def images(rng: np.random.Generator) -> Inputs:
-    for shape in SHAPES:
+def images(rng: np.random.Generator, shapes: Shapes = SHAPES) -> Inputs:
+    for shape in shapes:
         yield {"image": picture(rng, shape)}
 
 
-def images_and_amounts(rng: np.random.Generator) -> Inputs:
-    for height, width in ((3, 4), (1, 9), (2, 64), (5, 70)):
-        yield {"image": picture(rng, (height, width)), "amounts": rng.integers(1, 90, height)}
+def images_and_amounts(
+    rng: np.random.Generator, shapes: Shapes = ((3, 4), (1, 9), (2, 64), (7, 1), (4, 1025))
+) -> Inputs:
+    for height, width in shapes:
+        amounts = rng.integers(1, 90, height)
+        if height > 3:
+            amounts[:2] = 255, 0
+        yield {"image": picture(rng, (height, width)), "amounts": amounts}
 
 
-def pairs_of_frames(rng: np.random.Generator) -> Inputs:
-    for shape in SHAPES:
-        yield {"first": picture(rng, shape), "second": picture(rng, shape)}
+def pairs_of_frames(rng: np.random.Generator, shapes: Shapes = SHAPES) -> Inputs:
+    for shape in shapes:
+        first, second = picture(rng, shape), picture(rng, shape)
+        second.flat[4::9] = first.flat[4::9]  # some pixels are equally bright
+        yield {"first": first, "second": second}
 
 
-def loud_sounds(rng: np.random.Generator) -> Inputs:
-    for n in (7, 64, 65, 300):
+def loud_sounds(rng: np.random.Generator, sizes: Sizes = (7, 64, 65, 1, 1025)) -> Inputs:
+    for n in sizes:
+        limit = int(rng.integers(4, 13)) / 8
         samples = rng.uniform(-2, 2, n).astype(np.float32)
-        samples[rng.integers(n)] = rng.uniform(2, 3)  # at least one sample is always clipped
-        yield {"samples": samples, "limit": int(rng.integers(4, 9)) / 8}
+        samples[1::16], samples[2::16] = limit, -limit
+        samples[-1] = rng.uniform(2, 3)  # at least one sample is always clipped
+        yield {"samples": samples, "limit": limit}
 
 
 def brightened(image: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -55,6 +66,7 @@ EXERCISES = (
         inputs=images,
         reference=lambda image: 255 - image,
         images=True,
+        large_inputs=lambda rng, n: images(rng, wide_and_tall(n)),
         hints=(
             "When the kernel is launched, which memory does `d_image` point to? And what has been put in the "
             "allocation by then?",
@@ -79,6 +91,7 @@ EXERCISES = (
         reference=brightened,
         forbid=("leak",),
         images=True,
+        large_inputs=lambda rng, n: images_and_amounts(rng, [(2, n)]),
         hints=(
             "Print `d_image` just after `malloc` and just before `free`. How far apart are the two numbers, and why?",
             "An address inside an allocation is fine for a kernel or a copy. `free` accepts only the address of its "
@@ -89,7 +102,7 @@ EXERCISES = (
         explanation=(
             "`+=` overwrites a pointer as surely as `=` does. After the last row, the starter's pointer lay just past "
             "the end of the image, so `free` refused it and the allocation stayed. Let one variable own each "
-            "allocation and never change it. Other pointers can then roam inside, and none of them is ever freed."
+            "allocation and never change it. Other pointers can then move about inside, and none of them is ever freed."
         ),
     ),
     Exercise(
@@ -100,6 +113,7 @@ EXERCISES = (
         inputs=pairs_of_frames,
         reference=lambda first, second: np.maximum(first, second),
         images=True,
+        large_inputs=lambda rng, n: pairs_of_frames(rng, wide_and_tall(n)),
         hints=(
             "Which line of the kernel stores anything in memory?",
             "`out` is this thread's own copy of an address. Assigning to it points that copy somewhere else. To "
@@ -122,6 +136,7 @@ EXERCISES = (
         reference=limited,
         outputs=("sound", "removed"),
         atol=1e-6,
+        large_inputs=lambda rng, n: loud_sounds(rng, [n]),
         hints=(
             "Print `.data.ptr` for each of the three arrays that `subtract` is given. How many different addresses "
             "do you see?",
@@ -212,5 +227,6 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
     core=True,
 )

@@ -1,47 +1,56 @@
 """Lesson 03: a kernel that never ran, and how to prove it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, spanning
 
 Inputs = Iterator[dict[str, Any]]
+Sizes = Iterable[int]
 STORE = r"""
 extern "C" __global__ void store(int* out, const int* values, const bool* written) {
-    if (written[threadIdx.x]) out[threadIdx.x] = values[threadIdx.x];
+    if (written[blockIdx.x]) out[blockIdx.x] = values[blockIdx.x];
 }"""
 
 
-def vectors(rng: np.random.Generator) -> Inputs:
-    for n in (7, 100, 1025, 2100):
-        yield {"values": rng.integers(10, 9000, n, dtype=np.int32)}
+def vectors(rng: np.random.Generator, sizes: Sizes = (7, 100, 1, 1024, 1025, 2100)) -> Inputs:
+    for n in sizes:
+        top = 9000 if n <= 1025 else 2**31 - 2
+        yield {"values": spanning(rng, -top, top, n, np.int32)}
 
 
-def vectors_and_gains(rng: np.random.Generator) -> Inputs:
-    for n in (7, 65, 100):
-        values = rng.integers(10, 9000, n, dtype=np.int32)
-        yield {"values": values, "old": int(rng.integers(2, 6)), "new": int(rng.integers(6, 12))}
+def vectors_and_gains(rng: np.random.Generator, sizes: Sizes = (7, 64, 1025)) -> Inputs:
+    """The two sources differ in one digit, then in their length, and then in a sign."""
+    for n, step in zip(sizes, (4, 10, -8), strict=False):
+        old = int(rng.integers(2, 6))
+        yield {"values": spanning(rng, -9000, 9000, n, np.int32), "old": old, "new": old + step}
 
 
 def partial_outputs(rng: np.random.Generator) -> Inputs:
-    for n, stores in ((8, 5), (20, 0), (65, 64), (100, 20)):
+    for n, stores in ((8, 5), (20, 0), (1, 1), (65, 64), (100, 20), (1025, 1025)):
         yield {"values": rng.integers(-1, 3, n, dtype=np.int32), "written": rng.permutation(n) < stores}
 
 
 def with_a_hidden_kernel(answer: Callable[..., Any], values: np.ndarray, written: np.ndarray) -> Any:
+    """Call the answer twice. The first call shows which sentinels it uses, and the second call's kernel stores them."""
     import cupy as cp
 
     store = cp.RawKernel(STORE, "store")
-    chosen: list[Any] = []
+    stored, places = values.copy(), np.flatnonzero(written)
+    sentinels: list[np.ndarray] = []
 
     def launch(d_out: Any) -> None:
-        if not chosen:  # any value is a possible result, so make one of them the answer's first sentinel
-            unlucky = np.where(np.arange(values.size) == written.argmax(), d_out.get(), values)
-            chosen.append(cp.asarray(unlucky.astype(np.int32)))
-        store((1,), (values.size,), (d_out, chosen[0], cp.asarray(written)))
+        if not sentinels:  # this also catches a sentinel that is drawn afresh in each call
+            stored[places[:1]] = d_out.get()[places[:1]]
+        sentinels.append(d_out.get())
+        store((values.size,), (1,), (d_out, cp.asarray(stored), cp.asarray(written)))
 
+    answer(launch, values.size)
+    for place, sentinel in zip(places[1:], sentinels, strict=False):
+        stored[place] = sentinel[place]
+    sentinels.clear()
     return answer(launch, values.size)
 
 
@@ -54,6 +63,7 @@ EXERCISES = (
         inputs=vectors_and_gains,
         reference=lambda values, old, new: (values * old, values * new),
         outputs=("before", "after"),
+        large_inputs=lambda rng, n: vectors_and_gains(rng, [n]),
         hints=(
             "Two different sources go into `build`. How many times does the compiler run?",
             "A stored binary may be reused only for the source that it came from. CuPy also remembers what it has "
@@ -73,6 +83,8 @@ EXERCISES = (
         points=2,
         inputs=vectors,
         reference=lambda values: values + 1,
+        large_inputs=lambda rng, n: vectors(rng, [n]),
+        any_architecture=True,
         hints=(
             "What does the program say if you let the exception out?",
             "Machine code belongs to one generation of GPU. A program can ask the device which generation it is.",
@@ -90,6 +102,7 @@ EXERCISES = (
         points=2,
         inputs=vectors,
         reference=lambda values: values + 1,
+        large_inputs=lambda rng, n: vectors(rng, [n]),
         hints=(
             "What is the largest array for which it works? What happens to the error after that?",
             "A block holds at most 1,024 threads. A larger one is not trimmed: the whole launch is refused.",
@@ -109,6 +122,7 @@ EXERCISES = (
         reference=lambda values, written: ~written,
         harness=with_a_hidden_kernel,
         kernel_outputs=(),
+        exact_dtype=True,
         hints=(
             "What does your function say about an element in which the kernel stores your sentinel?",
             "Any one sentinel might be a real result. But a real result cannot equal two different numbers.",
@@ -186,5 +200,6 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
     core=True,
 )

@@ -3,7 +3,7 @@
 The inputs describe links by index. Each harness turns them into host pointers beside the answer.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symp
 from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
+Sizes = Iterable[int]
+Shapes = Iterable[tuple[int, ...]]
 Answer = Callable[..., Any]
 
 PAIRED = np.dtype([("mass", "f4"), ("density", "f4"), ("nearest", "i8")])
@@ -24,12 +26,12 @@ SEGFAULT = "(?i)segmentation fault"
 
 
 def masses(rng: np.random.Generator, n: int) -> np.ndarray:
-    """All different, so that no list has two heaviest neighbours."""
-    return (1 + rng.permutation(n) + rng.uniform(0, 0.5, n)).astype(np.float32)
+    """All different, so that no list has two heaviest neighbours. About half are below 1."""
+    return ((1 + rng.permutation(n) + rng.uniform(0, 0.5, n)) * 2 / n).astype(np.float32)
 
 
-def pairs(rng: np.random.Generator) -> Inputs:
-    for n in (3, 64, 65, 150):
+def pairs(rng: np.random.Generator, sizes: Sizes = (3, 2, 64, 65, 1025)) -> Inputs:
+    for n in sizes:
         yield {"mass": masses(rng, n), "nearest": (np.arange(n) + rng.integers(1, n, n)) % n}
 
 
@@ -41,43 +43,51 @@ def cloud(rng: np.random.Generator, n: int, most: int) -> dict[str, np.ndarray]:
     others = np.where(np.arange(most) < counts[:, None], (np.arange(n)[:, None] + steps) % n, NOBODY)
     return {
         "mass": masses(rng, n),
-        "others": others.astype(np.int16),
+        "others": others.astype(np.int32),
         "weights": rng.uniform(0.5, 2, (n, most)).astype(np.float32),
         "rows": np.roll(np.arange(n), rng.integers(1, n)),
     }
 
 
-def small_clouds(rng: np.random.Generator) -> Inputs:
-    for n, most in ((4, 3), (9, 1), (64, 5), (70, 11)):
+def small_clouds(rng: np.random.Generator, sizes: Shapes = ((4, 3), (9, 1), (64, 5), (70, 40), (1025, 2))) -> Inputs:
+    for n, most in sizes:
         yield cloud(rng, n, most)
 
 
 def clouds_up_to_the_forums(rng: np.random.Generator) -> Inputs:
-    for n, most in ((4, 3), (9, 1), (70, 5), FORUM_SIZE):
-        yield cloud(rng, n, most)
+    return small_clouds(rng, ((4, 3), (9, 1), (65, 5), FORUM_SIZE))
 
 
-def tree(rng: np.random.Generator, leaves: int) -> dict[str, Any]:
-    """A tree that splits the range from 0 to 1, with its nodes in no order and its root never first."""
+def tree(rng: np.random.Generator, leaves: int, root_at: int, chain: bool = False) -> dict[str, Any]:
+    """A tree that splits the range from -1 to 1. In a `chain`, every left child is a leaf."""
     size = 2 * leaves - 1
-    places = np.roll(np.arange(size), rng.integers(1, size) if size > 1 else 0).tolist()
+    places = [root_at, *rng.permutation(np.delete(np.arange(size), root_at))]
     thresholds, children = np.zeros(size, np.float32), np.full((size, 2), NOBODY)
 
     def grow(cuts: np.ndarray) -> int:
-        node = places.pop(0)
+        node = int(places.pop(0))
         if cuts.size:
-            split = rng.integers(cuts.size)
+            split = 0 if chain else rng.integers(cuts.size)
             thresholds[node] = cuts[split]
             children[node] = grow(cuts[:split]), grow(cuts[split + 1 :])
         return node
 
-    root = grow(np.sort(rng.uniform(0.1, 0.9, leaves - 1)))
+    root = grow(np.sort(rng.uniform(-0.9, 0.9, leaves - 1)))
     return {"thresholds": thresholds, "values": masses(rng, size), "children": children, "root": root}
 
 
+def with_samples(rng: np.random.Generator, nodes: dict[str, Any], n: int) -> dict[str, Any]:
+    """Every fourth sample equals a threshold."""
+    samples = rng.uniform(-1, 1, n).astype(np.float32)
+    samples[3::4] = rng.choice(nodes["thresholds"], samples[3::4].size)
+    return nodes | {"samples": samples}
+
+
 def trees_and_samples(rng: np.random.Generator) -> Inputs:
-    for leaves, n in ((3, 5), (1, 3), (8, 64), (20, 100)):
-        yield tree(rng, leaves) | {"samples": rng.uniform(0, 1, n).astype(np.float32)}
+    for leaves, root_at, n in ((3, 2, 5), (1, 0, 3), (8, 14, 64), (20, 0, 1025)):
+        yield with_samples(rng, tree(rng, leaves, root_at), n)
+    chain = tree(rng, 40, 7, chain=True)
+    yield with_samples(rng, chain | {"root": int(chain["children"][7, 1])}, 65)  # the root has a parent
 
 
 def pointers_into(array: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -129,14 +139,14 @@ def with_lists(answer: Answer, *inputs: np.ndarray) -> Any:
     return call_keeping(pointers, answer, particles, lists)
 
 
-def there_and_back(answer: Answer, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def there_and_back(answer: Answer, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
     particles, lists = linked(*inputs)
     answer(particles, lists)
     rows = indices_into(lists, particles["neighbours"], "neighbours", "lists")
     used = np.arange(lists.shape[1]) < particles["count"][:, None]
-    others = np.full(lists.shape, NOBODY, np.int16)
+    others = np.full(lists.shape, NOBODY, np.int32)
     others[used] = indices_into(particles, lists["particle"][rows][used], "particle", "particles")
-    return particles["density"].copy(), others
+    return particles["density"].copy(), others, np.where(used, lists["weight"][rows], 0)
 
 
 def with_tree(
@@ -157,13 +167,12 @@ def densities(mass: np.ndarray, others: np.ndarray, weights: np.ndarray, rows: n
     return (neighbouring_masses(mass, others) * weights).sum(axis=1)
 
 
-def stepped(
-    mass: np.ndarray, others: np.ndarray, weights: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    heaviest = np.arange(mass.size), neighbouring_masses(mass, others).argmax(axis=1)
-    swapped = others.copy()
-    swapped[:, 0], swapped[heaviest] = others[heaviest], others[:, 0]
-    return densities(mass, others, weights, rows), swapped
+def stepped(mass: np.ndarray, others: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    order = np.indices(others.shape)[1]
+    heaviest = neighbouring_masses(mass, others).argmax(axis=1)
+    order[np.arange(mass.size), heaviest], order[:, 0] = 0, heaviest
+    swapped = (np.take_along_axis(field, order, 1) for field in (others, np.where(others == NOBODY, 0, weights)))
+    return densities(mass, others, weights, rows), *swapped
 
 
 def predictions(
@@ -192,6 +201,8 @@ EXERCISES = (
         inputs=pairs,
         harness=with_pairs,
         reference=lambda mass, nearest: mass + mass[nearest],
+        large_inputs=lambda rng, n: pairs(rng, [n]),
+        host_prepares=("nearest",),
         hints=(
             "A particle's `nearest` is 32 bytes past the start of `particles`. Where is that same neighbour on the "
             "device?",
@@ -201,7 +212,7 @@ EXERCISES = (
             "the particles there, change its `nearest` field, and send that.",
         ),
         explanation=(
-            "Each pointer kept its offset and changed its base. The staging copy is a strange object, host memory "
+            "Each pointer kept its offset and changed its base. The staging copy is host memory "
             "full of addresses that the host must not follow, and it becomes sound only when it lands in "
             "`d_particles`. That is why the allocation had to come first: `cp.asarray` would have chosen a new "
             "address after the pointers were fixed."
@@ -216,6 +227,8 @@ EXERCISES = (
         harness=with_lists,
         reference=densities,
         rtol=1e-4,
+        large_inputs=lambda rng, n: small_clouds(rng, [(n, 2)]),
+        host_prepares=("others", "rows"),
         hints=(
             "`me.neighbours[k].particle->mass` follows two stored pointers. Which array holds each, and which array "
             "does each point into?",
@@ -246,6 +259,8 @@ EXERCISES = (
                 stores_no_device_address,
             ),
         ),
+        large_inputs=lambda rng, n: small_clouds(rng, [(n, 2)]),
+        host_prepares=("others", "rows"),
         hints=(
             "Print `other` for the example. There are three particles: which numbers should you see?",
             "The difference between two addresses counts bytes. An index counts elements, and a dtype's `.itemsize` "
@@ -267,9 +282,11 @@ EXERCISES = (
         inputs=small_clouds,
         harness=there_and_back,
         reference=stepped,
-        outputs=("density", "neighbours"),
+        outputs=("density", "neighbours", "weights"),
         kernel_outputs=("density",),  # most of each list is rightly as it was
         rtol=1e-4,
+        large_inputs=lambda rng, n: small_clouds(rng, [(n, 2)]),
+        host_prepares=("others", "rows"),
         hints=(
             "How many fields are rebased before the launch, and how many after it?",
             "A copy back to the host is as shallow as a copy to the device. This time the old base is the device's, "
@@ -280,7 +297,7 @@ EXERCISES = (
         explanation=(
             "The way back now mirrors the way out, field for field. Saving the old pointers and putting them back "
             "would have stopped the crash but undone the kernel's swaps, whereas rebasing keeps whichever particle "
-            "each entry now names. That is the reply that the forum's last post never got."
+            "each entry now names."
         ),
     ),
     Exercise(
@@ -291,6 +308,8 @@ EXERCISES = (
         inputs=trees_and_samples,
         harness=with_tree,
         reference=predictions,
+        large_inputs=lambda rng, n: [with_samples(rng, tree(rng, 8, 3), n)],
+        host_prepares=("children",),
         hints=(
             "Print `staged` just before it is sent. How would the kernel recognise a leaf?",
             "Rebasing is for pointers *into the array that moves*. Null points into no array, and has to mean the "
@@ -300,8 +319,8 @@ EXERCISES = (
         ),
         explanation=(
             "Null plus a shift is neither null nor the address of anything, so the starter walked straight through "
-            "each leaf. The particles got away with it because a count said which entries to follow. Here the pointer "
-            "itself carries that news. Indices need the same care: 0 is a real node, so use -1 for none."
+            "each leaf. For the particles it did no harm, because a count said which entries to follow. Here only "
+            "the pointer says so. Indices need the same care: 0 is a real node, so use -1 for none."
         ),
     ),
 )
@@ -397,4 +416,5 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
 )

@@ -1,38 +1,44 @@
 """Lesson 07: a struct and its dtype must agree on every width, offset and size."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, spanning
+from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
-SIZES = (3, 12, 65, 200)
+Sizes = Iterable[int]
+Shapes = Iterable[tuple[int, ...]]
+SIZES = (3, 12, 1, 64, 65, 1025)
+# A number of samples, and how many to skip.
+CLIPS = ((12, 4), (14, 1), (42, 6), (7, 3), (263, 3), (256, 0), (4105, 2))
 LOGGED_ECHO = np.dtype([("beam", "u1"), ("delay", "f4"), ("speed", "u2")])
 
 
-def orders(rng: np.random.Generator) -> Inputs:
-    for n in SIZES:
-        yield {"prices": rng.uniform(1, 90, n), "counts": rng.integers(2, 500 * n, n)}
+def orders(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
+    for n in sizes:
+        yield {"prices": rng.uniform(1, 90, n), "counts": spanning(rng, 0, 500 * min(n, 2000), n, np.int64)}
 
 
-def readings(rng: np.random.Generator) -> Inputs:
-    for n in SIZES:
-        yield {"gains": rng.integers(2, 200, n), "values": rng.uniform(5, 40, n), "offsets": rng.integers(1, 900, n)}
+def readings(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
+    for n in sizes:
+        gains, offsets = spanning(rng, 0, 255, n, np.int64), spanning(rng, -32_768, 32_767, n, np.int64)
+        yield {"gains": gains, "values": rng.uniform(-40, 40, n), "offsets": offsets}
 
 
-def recordings(rng: np.random.Generator) -> Inputs:
-    for n, start in ((12, 4), (14, 1), (42, 6), (263, 3), (301, 0)):
+def recordings(rng: np.random.Generator, clips: Shapes = CLIPS) -> Inputs:
+    for n, start in clips:
         yield {"samples": rng.uniform(1, 9, n).astype(np.float32), "start": start}
 
 
-def logs(rng: np.random.Generator) -> Inputs:
-    for n in SIZES:
+def logs(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
+    for n in sizes:
         echoes = np.zeros(n, LOGGED_ECHO)
-        echoes["beam"] = rng.integers(1, 256, n)
+        echoes["beam"] = spanning(rng, 0, 255, n, np.uint8)
         echoes["delay"] = rng.uniform(0.1, 4, n)
-        echoes["speed"] = rng.integers(1400, 1600, n)
+        echoes["speed"] = rng.integers(1400, 1600, n) if n < 65 else spanning(rng, 0, 65_535, n, np.uint16)
         yield {"log": echoes.view(np.uint8)}
 
 
@@ -52,6 +58,12 @@ def logged_depths(log: np.ndarray) -> np.ndarray:
     return echoes["delay"] * echoes["speed"] / 2
 
 
+def reads_records(trace: Trace, inputs: Mapping[str, Any]) -> bool:
+    """Whether some launch takes all that it needs from one array."""
+    sources = (sum(each.reads.any() and not each.writes.any() for each in launch.touches) for launch in trace.launches)
+    return min(sources, default=0) <= 1
+
+
 EXERCISES = (
     Exercise(
         id="layout-width",
@@ -60,6 +72,9 @@ EXERCISES = (
         points=2,
         inputs=orders,
         reference=lambda prices, counts: (prices * counts).astype(np.float32),
+        large_inputs=lambda rng, n: orders(rng, [n]),
+        exact_dtype=True,
+        rules=(Rule("records", "The kernel reads separate arrays. Keep passing one array of records.", reads_records),),
         hints=(
             "Print `LINE` and `LINE.itemsize`. How many bytes does the kernel's `Line` have?",
             "`float` and `int` are words in both languages, and they do not mean the same widths. Lesson 06 has the "
@@ -80,6 +95,9 @@ EXERCISES = (
         inputs=readings,
         reference=lambda gains, values, offsets: gains * values + offsets,
         rtol=1e-12,
+        atol=1e-9,
+        large_inputs=lambda rng, n: readings(rng, [n]),
+        exact_dtype=True,
         hints=(
             "At which byte does `value` start in the struct, and at which in the dtype? Where does the second record "
             "start in each?",
@@ -103,6 +121,7 @@ EXERCISES = (
         inputs=recordings,
         harness=call_on_device,
         reference=group_means,
+        large_inputs=lambda rng, n: recordings(rng, [(4 * n + 2, 1)]),
         hints=(
             "Print `d_rest.data.ptr % 16` for a `start` that works and for one that fails. What differs?",
             "A 16-byte load needs an address that is a multiple of 16. Either the data must move to such an address, "
@@ -124,6 +143,8 @@ EXERCISES = (
         points=3,
         inputs=logs,
         reference=logged_depths,
+        large_inputs=lambda rng, n: logs(rng, [n]),
+        exact_dtype=True,
         hints=(
             "What is `sizeof(Echo)`? And at which byte of the file is the first `delay`: could a GPU load a `float` "
             "from there?",
@@ -206,4 +227,5 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
 )

@@ -1,34 +1,43 @@
 """Lesson 09: the ways in which a launch and its array disagree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, spanning, wide_and_tall
 
 Inputs = Iterator[dict[str, Any]]
+Sizes = Iterable[int]
+Shapes = Iterable[tuple[int, ...]]
+SHAPES = ((3, 12), (13, 5), (8, 8), (1, 1), (19, 42), *wide_and_tall(1025))
+# A frame's height, its width, and the floats from one row to the next.
+FRAMES = ((3, 5, 8), (4, 8, 8), (1, 1, 4), (6, 9, 16), (33, 13, 15), (2, 1025, 1056), (1025, 2, 3))
+# Samples in, and samples out. In the last, i * n passes 2**32, so that `unsigned` is no cure, and a float's 24 bits
+# pick wrong samples. In the one before, many quotients are whole, and a rounded n / m falls just short of them.
+CLIPS = ((10, 4), (7, 19), (1, 3), (5, 1), (1000, 257), (2400, 1792), (600_011, 8_009))
 
 
-def series(rng: np.random.Generator) -> Inputs:
-    for n in (5, 2, 64, 65, 66, 1100):
-        yield {"readings": rng.uniform(10, 40, n).astype(np.float32)}
+def series(rng: np.random.Generator, sizes: Sizes = (5, 2, 64, 65, 66, 128, 1100)) -> Inputs:
+    for n in sizes:
+        yield {"readings": rng.uniform(-20, 40, n).astype(np.float32)}
 
 
-def temperatures(rng: np.random.Generator) -> Inputs:
-    for n in (7, 128, 129, 300, 1100):
-        yield {"celsius": rng.uniform(10, 40, n).astype(np.float32)}
+def temperatures(rng: np.random.Generator, sizes: Sizes = (7, 128, 129, 1, 300, 1100)) -> Inputs:
+    for n in sizes:
+        yield {"celsius": spanning(rng, -60, 100, n, np.float32)}
 
 
-def photographs(rng: np.random.Generator) -> Inputs:
-    for shape in ((3, 12), (13, 5), (8, 8), (19, 42), (41, 17)):
-        yield {"image": rng.integers(1, 256, shape, np.uint8)}
+def photographs(rng: np.random.Generator, shapes: Shapes = SHAPES) -> Inputs:
+    for shape in shapes:
+        yield {"image": spanning(rng, 0, 255, shape, np.uint8)}
 
 
-def padded_frames(rng: np.random.Generator) -> Inputs:
-    for height, width, floats_in_a_row in ((3, 5, 8), (4, 8, 8), (6, 9, 16), (35, 13, 15)):
-        padded = rng.uniform(-9000, -1000, (height, floats_in_a_row)).astype(np.float32)
+def padded_frames(rng: np.random.Generator, frames: Shapes = FRAMES) -> Inputs:
+    for height, width, floats_in_a_row in frames:
+        padded = rng.uniform(-9000, 9000, (height, floats_in_a_row)).astype(np.float32)
         padded[:, :width] = rng.uniform(10, 40, (height, width))
+        padded[1::3, :width] *= -1  # so that its sign cannot tell a pixel from padding
         yield {"padded": padded, "width": width}
 
 
@@ -39,10 +48,9 @@ def with_frame_on_device(answer: Callable[..., Any], padded: np.ndarray, width: 
     return answer(frame.data.ptr, padded.strides[0], width, len(padded))
 
 
-def clips(rng: np.random.Generator) -> Inputs:
-    # In the last, i * n passes 2**32, so that `unsigned` is no cure, and a float's 24 bits pick wrong samples.
-    for n, m in ((10, 4), (7, 19), (1000, 257), (600_011, 8_009)):
-        yield {"samples": rng.integers(1, 30_000, n, np.int16), "m": m}
+def clips(rng: np.random.Generator, sizes: Shapes = CLIPS) -> Inputs:
+    for n, m in sizes:
+        yield {"samples": spanning(rng, -32_768, 32_767, n, np.int16), "m": m}
 
 
 def resampled(samples: np.ndarray, m: int) -> np.ndarray:
@@ -58,6 +66,7 @@ EXERCISES = (
         inputs=series,
         reference=lambda readings: np.diff(readings),
         atol=1e-5,
+        large_inputs=lambda rng, n: series(rng, [n + 1]),
         hints=(
             "With five readings, how many threads are launched, and how many of them have a change to compute?",
             "A guard must make every index in the statement valid. Go through them one by one, and compare each with "
@@ -78,6 +87,8 @@ EXERCISES = (
         points=2,
         inputs=temperatures,
         reference=lambda celsius: celsius * np.float32(1.8) + 32,
+        atol=1e-4,
+        large_inputs=lambda rng, n: temperatures(rng, [n]),
         hints=(
             "Print `blocks` for 300 values. How many threads is that?",
             "A part-filled block is still a block, so the division must round up. Rounding can only do that while "
@@ -87,7 +98,7 @@ EXERCISES = (
         explanation=(
             "The grid now has a block for the remainder, and the guard stops that block's spare threads. The starter "
             "divided in whole numbers first, which left `ceil` nothing to round. Its tests missed that: 256 divides "
-            "evenly, and 100 was rescued by `max`. In C++ a plain `/` between integers sets the same trap, which is "
+            "evenly, and 100 was rescued by `max`. In C++ a plain `/` between integers has the same effect, which is "
             "why CUDA programs add one less than the block size before they divide."
         ),
     ),
@@ -99,6 +110,7 @@ EXERCISES = (
         inputs=photographs,
         reference=lambda image: image[:, ::-1],
         images=True,
+        large_inputs=lambda rng, n: photographs(rng, wide_and_tall(n)),
         hints=(
             "For an image 3 high and 12 wide, what is the largest `col` that any thread gets? And the largest `row`?",
             "The grid and the kernel must agree on which of `x` and `y` runs along the width. Either choice gives "
@@ -120,6 +132,7 @@ EXERCISES = (
         inputs=padded_frames,
         harness=with_frame_on_device,
         reference=lambda padded, width: padded[:, :width].sum(axis=1),
+        large_inputs=lambda rng, n: padded_frames(rng, [(n, 2, 3)]),
         hints=(
             "With a pitch of 32, how many bytes after `frame` should row 1 start? How many bytes after it does the "
             "kernel look?",
@@ -130,7 +143,7 @@ EXERCISES = (
         ),
         explanation=(
             "The step from row to row is now in the same unit as the pointer that takes it. The starter went four "
-            "times too far, which row 0 hid, since four times nothing is nothing. Stepping by `width` would have "
+            "times too far, which row 0 hid, since four times 0 is 0. Stepping by `width` would have "
             "stayed in bounds and added up padding. The form with `char*` is the usual one in CUDA, because it also "
             "works for pixels whose size does not divide the pitch."
         ),
@@ -142,6 +155,7 @@ EXERCISES = (
         points=3,
         inputs=clips,
         reference=resampled,
+        large_inputs=lambda rng, n: clips(rng, [(1000, n)]),
         hints=(
             "In the example, `source` should never pass 96,000. What is the largest number that the kernel meets on "
             "the way to it?",
@@ -217,5 +231,6 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
     core=True,
 )

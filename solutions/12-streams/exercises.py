@@ -1,13 +1,15 @@
 """Lesson 12: work in different streams, and the host, have only the order that a program asks for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, spanning
 
 Inputs = Iterator[dict[str, Any]]
+Sizes = Iterable[int]
+Shapes = Iterable[tuple[int, ...]]
 
 # The sleep keeps a GPU from finishing before a host that does not wait has looked.
 TICK = r"""
@@ -19,15 +21,15 @@ extern "C" __global__ void tick(int* finished, int cost) {
 }"""
 
 
-def level_lists(rng: np.random.Generator) -> Inputs:
-    for n in (9, 64, 65, 500):
-        yield {"levels": rng.integers(0, 16, n, dtype=np.int32)}
+def level_lists(rng: np.random.Generator, sizes: Sizes = (9, 64, 65, 1, 1025)) -> Inputs:
+    for n in sizes:
+        yield {"levels": spanning(rng, 0, 15, n, np.int32)}
 
 
-def channels(rng: np.random.Generator) -> Inputs:
-    for n in (5, 64, 65, 300):
-        left, right = rng.uniform(1, 9, (2, n)).astype(np.float32)
-        left_gain, right_gain = rng.uniform(2, 5, 2).tolist()
+def channels(rng: np.random.Generator, sizes: Sizes = (5, 64, 65, 1, 1025)) -> Inputs:
+    for n in sizes:
+        left, right = rng.uniform(-9, 9, (2, n)).astype(np.float32)
+        left_gain, right_gain = rng.uniform(0.2, 5, 2).tolist()
         yield {"left": left, "right": right, "left_gain": left_gain, "right_gain": right_gain}
 
 
@@ -36,8 +38,8 @@ def workloads(rng: np.random.Generator) -> Inputs:
         yield {"earlier_work": int(rng.integers(200, 900)) if is_busy else 0, "job_time": int(rng.integers(10, 99))}
 
 
-def films(rng: np.random.Generator) -> Inputs:
-    for shape in ((3, 4), (1, 64), (2, 65), (6, 130)):
+def films(rng: np.random.Generator, shapes: Shapes = ((3, 4), (1, 64), (2, 65), (17, 1), (3, 1025))) -> Inputs:
+    for shape in shapes:
         yield {"frames": rng.uniform(1, 9, shape).astype(np.float32), "gain": float(rng.uniform(2, 5))}
 
 
@@ -72,6 +74,7 @@ EXERCISES = (
         points=3,
         inputs=level_lists,
         reference=lambda levels: np.bincount(levels, minlength=16).astype(np.int32),
+        large_inputs=lambda rng, n: level_lists(rng, [n]),
         hints=(
             "Four things use the device: an upload, a fill with zeros, a kernel and a download. Which stream is each "
             "one in?",
@@ -93,6 +96,8 @@ EXERCISES = (
         points=3,
         inputs=channels,
         reference=lambda left, right, left_gain, right_gain: left * left_gain + right * right_gain,
+        atol=1e-4,
+        large_inputs=lambda rng, n: channels(rng, [n]),
         hints=(
             "`add` reads two arrays. For each of them, what guarantees that it has been amplified by then?",
             "A stream orders only its own work. An event recorded in one stream stands for what was queued there "
@@ -125,7 +130,7 @@ EXERCISES = (
         ),
         explanation=(
             "Without the second wait you time the queueing. Without the first you charge this job for whatever was "
-            "ahead of it, which is how an innocent line comes to look like a program's bottleneck."
+            "ahead of it, which is how a fast line comes to look like a program's bottleneck."
         ),
     ),
     Exercise(
@@ -135,6 +140,7 @@ EXERCISES = (
         points=3,
         inputs=films,
         reference=lambda frames, gain: frames * gain,
+        large_inputs=lambda rng, n: films(rng, [(2, n)]),
         hints=(
             "When `set` returns, have the bytes left `bay`? What is the next thing that happens to `bay`?",
             "An asynchronous copy reads its source when its turn comes. NumPy's assignment is in no stream, so only "
@@ -208,4 +214,5 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=DEMOS,
     predictions=PREDICTIONS,
+    host_only_copies=True,
 )

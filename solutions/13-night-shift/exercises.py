@@ -1,45 +1,58 @@
 """Lesson 13: the capstone. Five stages of an observatory's pipeline, each judged alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom
+from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, spanning, wide_and_tall
+from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
+Shapes = Iterable[tuple[int, ...]]
+# A frame's height and width, and the extra readings in each of its rows.
+FRAMES = ((4, 5, 2), (8, 16, 0), (3, 43, 1), (1, 1, 3), (2, 1025, 5), (1025, 2, 1))
+SERIES = ((3, 4, 5), (1, 3, 3), (2, 8, 16), (33, 1, 1), (7, 25, 41))
+FIELDS = ((6, 6), (12, 37), (32, 32), (85, 9), (1, 1), *wide_and_tall(1025))
+# An image's height and width, its number of stars, and their largest radius.
+CATALOGUES = ((6, 9, 3, 2), (5, 5, 1, 1), (20, 11, 8, 24), (3, 300, 64, 3), (12, 30, 1025, 2))
 
 
 def sky(rng: np.random.Generator, *shape: int) -> np.ndarray:
     return rng.uniform(100, 900, shape).astype(np.float32)
 
 
-def exposures(rng: np.random.Generator) -> Inputs:
-    for height, width, extra in ((4, 5, 2), (8, 16, 0), (3, 43, 1), (17, 31, 5)):
+def exposures(rng: np.random.Generator, frames: Shapes = FRAMES) -> Inputs:
+    for height, width, extra in frames:
         raw = rng.integers(1000, 60000, (height, width + extra), dtype=np.uint16)
+        raw[:, :width] = spanning(rng, 0, 65_535, (height, width), np.uint16)  # some are below the dark level
         yield {"raw": raw, "dark": sky(rng, height, width), "gain": float(rng.uniform(1.2, 3))}
 
 
-def series(rng: np.random.Generator) -> Inputs:
-    for shape in ((3, 4, 5), (1, 3, 3), (2, 8, 16), (7, 9, 31)):
+def series(rng: np.random.Generator, shapes: Shapes = SERIES) -> Inputs:
+    for shape in shapes:
         yield {"frames": sky(rng, *shape)}
 
 
-def glowing_skies(rng: np.random.Generator) -> Inputs:
-    for shape in ((3, 7), (2, 64), (5, 65), (4, 200)):
+def glowing_skies(
+    rng: np.random.Generator, shapes: Shapes = ((3, 7), (2, 64), (5, 65), (4, 1), (70, 3), (3, 1025))
+) -> Inputs:
+    for shape in shapes:
         yield {"image": sky(rng, *shape)}
 
 
-def star_fields(rng: np.random.Generator) -> Inputs:
-    for height, width in ((6, 6), (12, 37), (32, 32), (85, 9), (5, 150)):
-        image = sky(rng, height, width)
-        image[-1, -1] = 1000
-        yield {"image": image, "threshold": float(rng.integers(700, 850))}
+def star_fields(rng: np.random.Generator, shapes: Shapes = FIELDS) -> Inputs:
+    """With only 20 levels, many pixels equal a neighbour or the threshold. Every second field lies below zero."""
+    for k, shape in enumerate(shapes):
+        darkest = -2000.25 if k % 2 else 100.25
+        image = (darkest + 40 * rng.integers(0, 20, shape)).astype(np.float32)
+        image[-1, -1] = darkest + 40 * 20
+        yield {"image": image, "threshold": darkest + 40 * int(rng.integers(14, 18))}
 
 
-def catalogues(rng: np.random.Generator) -> Inputs:
-    for height, width, count in ((6, 9, 3), (5, 5, 1), (20, 11, 8), (12, 30, 70)):
-        ys, xs, radii = rng.integers(0, height, count), rng.integers(0, width, count), rng.integers(1, 3, count)
+def catalogues(rng: np.random.Generator, sizes: Shapes = CATALOGUES) -> Inputs:
+    for height, width, count, radius in sizes:
+        ys, xs, radii = (spanning(rng, 0, most, count, np.int64) for most in (height - 1, width - 1, radius))
         yield {"image": sky(rng, height, width), "ys": ys, "xs": xs, "radii": radii}
 
 
@@ -54,6 +67,22 @@ def fluxes(image: np.ndarray, ys: np.ndarray, xs: np.ndarray, radii: np.ndarray)
     return np.array([box.sum(dtype=np.float64) for box in boxes])
 
 
+def call_with_a_list(answer: Callable[..., Any], frames: np.ndarray) -> Any:
+    return answer([frame.copy() for frame in frames])
+
+
+def a_block_shares_its_work(trace: Trace, inputs: Mapping[str, Any]) -> bool:
+    """Whether two threads of one block read, or write, the same array. A small image may rightly need only one."""
+    blocks_of_busy_threads = (
+        np.unique(threads[threads >= 0]) // np.prod(launch.block)
+        for launch in trace.launches
+        for touches in launch.touches
+        for threads in (touches.first_reader, touches.first_writer)
+    )
+    shared = any(np.unique(blocks).size < blocks.size for blocks in blocks_of_busy_threads)
+    return shared or not trace.launches or inputs["image"].shape[1] < 64
+
+
 EXERCISES = (
     Exercise(
         id="night-calibrate",
@@ -63,6 +92,9 @@ EXERCISES = (
         inputs=exposures,
         reference=lambda raw, dark, gain: (raw[:, : dark.shape[1]] - dark) * np.float32(gain),
         images=True,
+        atol=1e-3,
+        large_inputs=lambda rng, n: exposures(rng, [(2, n, 1), (n, 2, 1)]),
+        exact_dtype=True,
         hints=(
             "Which is the first wrong pixel, and where in the input did its value come from?",
             "A kernel receives an address and nothing else. Whatever CuPy knows about an array's shape and strides "
@@ -84,6 +116,8 @@ EXERCISES = (
         inputs=series,
         reference=lambda frames: frames.mean(axis=0),
         images=True,
+        large_inputs=lambda rng, n: series(rng, [(2, 1, n), (2, n, 1)]),
+        harness=call_with_a_list,
         hints=(
             "Try one frame, then two, then four. When does it start to go wrong, and what is different by then?",
             "A CuPy array's memory lasts as long as Python has a reference to the array. An address in a table is "
@@ -109,10 +143,11 @@ EXERCISES = (
         rules=(
             Rule(
                 "parallel",
-                "Every block has just one thread, so most of the GPU stands idle. Let the threads share the work.",
-                lambda trace, inputs: not trace.launches or any(each.block != (1, 1, 1) for each in trace.launches),
+                "In each block one thread does all the work, so most of the GPU stands idle. Let the threads share it.",
+                a_block_shares_its_work,
             ),
         ),
+        large_inputs=lambda rng, n: glowing_skies(rng, [(n, 2)]),
         hints=(
             "Right values on one run prove little. For each value that a thread reads, what makes you sure of it?",
             "When one thread reads what another wrote, something must stand between the two, on every path and for "
@@ -122,8 +157,8 @@ EXERCISES = (
         ),
         explanation=(
             "The loop had a barrier before each addition, and so none after the last. Any thread could take `part[0]` "
-            "while it still held half of the row's sum. Thread 0's own warp tends to get away with that, so a narrow "
-            "test image hides it well. This was lesson 10."
+            "while it still held half of the row's sum. Thread 0's own warp usually gets the right value anyway, "
+            "so a narrow test image hides it well. This was lesson 10."
         ),
     ),
     Exercise(
@@ -134,6 +169,8 @@ EXERCISES = (
         inputs=star_fields,
         reference=peaks,
         images=True,
+        large_inputs=lambda rng, n: star_fields(rng, wide_and_tall(n)),
+        exact_dtype=True,
         hints=(
             "Move one star about the frame. Where is it found, and where is it not? Try frames of other shapes.",
             "A pixel that no thread visits keeps its zero, and nothing illegal has happened. Work out which pixels "
@@ -142,7 +179,7 @@ EXERCISES = (
             "did that number come from?",
         ),
         explanation=(
-            "A shape is (rows, columns), and a grid is (x, y). The guard sent the surplus blocks home, and the zeros "
+            "A shape is (rows, columns), and a grid is (x, y). The guard stopped the spare threads, and the zeros "
             "made the unvisited part look like empty sky, so there was nothing for any tool to report. A square "
             "frame hides it. This was lesson 09."
         ),
@@ -154,6 +191,9 @@ EXERCISES = (
         points=3,
         inputs=catalogues,
         reference=fluxes,
+        large_inputs=lambda rng, n: catalogues(rng, [(9, 9, n, 1)]),
+        exact_dtype=True,
+        host_prepares=("ys", "xs", "radii"),
         hints=(
             "Have the kernel print what it believes about each star. How far does it agree with the host?",
             "A dtype and a struct are two separate descriptions of the same bytes, and listing the same fields does "
@@ -206,4 +246,5 @@ LESSON = Lesson(
     exercises=EXERCISES,
     demos=(Demo("trusted-pipeline", emulator=Symptom(prints=STARS)),),
     predictions=PREDICTIONS,
+    host_only_copies=True,
 )
