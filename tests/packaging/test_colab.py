@@ -144,7 +144,7 @@ def run_all(python, cells, folder):
     "more", [pytest.param({}, id="cpu"), pytest.param(CUDA_12, id="cuda12", marks=pytest.mark.slow)]
 )
 def test_a_lesson_is_taken_with_colabs_packages_and_then_graded(notebook, tmp_path, more):
-    newer = subprocess.run([*UV, "python", "find", "--no-project", "3.13"], capture_output=True, text=True).stdout
+    newer = subprocess.run([*UV[:-1], "python", "find", "--no-project", "3.13"], capture_output=True, text=True).stdout
     python = tmp_path / "venv/bin/python"
     call(*UV, "venv", "--seed", "--python", newer.strip() or sys.executable, "venv", cwd=tmp_path)
     pins = ["--requirement", Path(__file__).with_name("colab-pins.txt"), *map("==".join, more.items())]
@@ -167,7 +167,7 @@ def test_a_lesson_is_taken_with_colabs_packages_and_then_graded(notebook, tmp_pa
     assert not [output for output in shown.values() if "programs need" in output]
     assert (tmp_path / "venv/nvcc").is_dir() == any("--cpp" in code for code in cells[1:-3])
     assert "host-pointer" in "".join(shown.values())
-    assert "data:image/png" in "".join(shown.values())
+    assert "data:image/svg" in "".join(shown.values())
     assert "application/vnd.jupyter.widget-view+json" in shown[f'hints("{exercise}")']
     assert f"%%exercise {exercise}" in shown[asked[1]]
 
