@@ -23,7 +23,8 @@ MODULES = """cupy cupy.cuda cupy.cuda.runtime cupy.cuda.driver cupy.cuda.nvrtc c
 cupy.cuda.pinned_memory cupy.cuda.stream cupy.cuda.device cupy.cuda.function cupy.cuda.nvtx cupy.cuda.profiler
 cupy.random cupy.linalg cupy.fft cupy.testing cupy.lib cupy.lib.stride_tricks cupy.exceptions cupy.typing cupyx
 cupyx.profiler""".split()  # noqa: SIM905
-CLASSES = """ndarray RawKernel RawModule ufunc cuda.Device cuda.Stream cuda.Event cuda.MemoryPointer cuda.MemoryPool
+CLASSES = """ndarray RawKernel RawModule ElementwiseKernel ReductionKernel ufunc
+cuda.Device cuda.Stream cuda.Event cuda.MemoryPointer cuda.MemoryPool
 cuda.Memory cuda.PinnedMemoryPointer cuda.PinnedMemoryPool cuda.Function cuda.Module random.RandomState
 random.Generator""".split()  # noqa: SIM905
 

@@ -86,3 +86,9 @@ def test_a_layout_mismatch_carries_both_layouts(runner):
         ("struct Body, in the kernel", 16, [("mass", 0, 4), ("energy", 8, 8)]),
         ("the dtype of bodies, on the host", 12, [("mass", 0, 4), ("energy", 4, 8)]),
     ]
+
+
+def test_a_place_in_wrongly_laid_out_records_is_said_to_be_the_dtypes(runner):
+    k = kernel("S* s, double* y", "y[0] = s[1].gain;", "struct S { char id; double gain; };")
+    run = emulate(runner, f"s = cp.zeros(2, [('id', 'i1'), ('gain', 'f8')])\n{k}((1,), (1,), (s, cp.zeros(1)))")
+    assert "It read `s[2].gain` (as the dtype names that byte, not the kernel's struct)." in run.findings[1].details

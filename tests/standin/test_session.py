@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from cuda_clinic.display import run_text
 from cuda_clinic.runner.job import Argument, Invocation, Job
 from tests.standin.support import HEADER, emulate, kernel, kinds
 
@@ -12,7 +13,7 @@ FILL = kernel("int* x", "x[i] = 7;")
 @pytest.mark.parametrize(
     "statement",
     [
-        "cp.ReductionKernel",
+        "cp.fuse",
         "rt.mallocArray",
         "cp.cuda.cublas",
         "cp.cuda.compiler._get_arch",
@@ -232,3 +233,32 @@ def test_legacy_has_one_address_space_and_no_checks(runner):
 def test_a_copy_from_the_address_of_a_host_temporary(runner, source, expected):
     program = f"host, x = np.arange(2), cp.zeros(2, 'i8')\nrt.memcpy(x.data.ptr, {source}.ctypes.data, 16, 1)"
     assert kinds(emulate(runner, program)) == expected
+
+
+@pytest.mark.parametrize(
+    ("program", "is_timed"),
+    [
+        ("e = cp.cuda.Stream.null.record(); e.synchronize(); cp.cuda.get_elapsed_time(e, e)", True),
+        ("time.perf_counter(); k((1,), (1,), ()); time.perf_counter()", True),
+        ("time.time(); k((1,), (1,), ())", False),
+    ],
+)
+def test_times_are_said_to_be_the_emulators(runner, program, is_timed):
+    run = emulate(runner, f"k = {kernel('')}\n{program}")
+    assert ("say nothing about speed" in run_text(run), run.error) == (is_timed, None)
+
+
+@pytest.mark.parametrize(
+    ("definition", "call", "is_dead"),
+    [
+        ("def ones(): return kept()", "ones()", False),
+        ("class Box:\n    def copy(self): return kept()", "Box().copy()", False),
+        ("import types; helpers = types.SimpleNamespace(zeros=kept)", "helpers.zeros()", False),
+        ("from numpy import ones", "ones(4)", True),
+        ("h = np.ones(4)", "h[::-1].copy()", True),
+    ],
+)
+def test_only_numpys_own_functions_make_a_temporary(runner, definition, call, is_dead):
+    kept = "import functools; kept = functools.cache(lambda: np.ones(4)); d = cp.empty(4)"
+    run = emulate(runner, f"{kept}\n{definition}\nrt.memcpy(d.data.ptr, {call}.ctypes.data, 32, 1)")
+    assert kinds(run) == ["error[use-after-free]"] * is_dead

@@ -40,6 +40,7 @@ class Allocation(Region):
     _undefined: np.ndarray = field(repr=False)
     dtype: np.dtype | None = None
     shape: tuple[int, ...] = ()
+    has_wrong_dtype: bool = False  # a kernel takes it for structs that are laid out otherwise
     freed: bool = False
     freed_line: int | None = None
     undefined_source: UndefinedSource | None = None

@@ -47,7 +47,8 @@ def element(names: Names, allocation: Allocation, offset: int, width: int) -> st
     dtype = allocation.dtype
     if name and dtype is not None and dtype.itemsize >= min(width, 2):
         index, rest = divmod(offset, dtype.itemsize)
-        return f"`{name}[{_subscript(index, allocation.shape)}]{field_path(dtype, rest)}`"
+        whose = " (as the dtype names that byte, not the kernel's struct)" if allocation.has_wrong_dtype else ""
+        return f"`{name}[{_subscript(index, allocation.shape)}]{field_path(dtype, rest)}`{whose}"
     if name and offset % width == 0 and width > 1:
         return f"`{name}` at byte {offset:,}"
     return f"byte {offset:,} of {title(names, allocation)}"

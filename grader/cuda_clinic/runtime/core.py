@@ -9,8 +9,10 @@ from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.emulator.memory import Allocation, Origin, Space
 from cuda_clinic.emulator.naming import title
 from cuda_clinic.findings import Finding, Kind, Severity, other_lines
+from cuda_clinic.runtime.callbacks import Callbacks
 from cuda_clinic.runtime.handles import Handles
 from cuda_clinic.runtime.host import Host, HostBuffer
+from cuda_clinic.runtime.host_access import HostAccess
 from cuda_clinic.runtime.readback import Readback
 from cuda_clinic.runtime.recorder import Recorder
 from cuda_clinic.runtime.status import CudaError
@@ -32,13 +34,18 @@ class Runtime:
         self.handles = Handles(self.device.streams)
         self.tripwire = Tripwire(self.memory.reservation, host)
         self.timeline = Timeline(self.device.streams, self.tripwire, self._upload_changed)
+        self.host_access = HostAccess(host, self.timeline, self.tripwire, self.add)
+        if not legacy:
+            self.device.streams.on_submit = self.host_access.submitted
+        self.callbacks = Callbacks()
         self.recorder = Recorder(self.memory, host)
         self.readback = Readback(host)
-        self.limits: dict[int, int] = {}  # what the program has set with cudaDeviceSetLimit
+        self.limits: dict[int, int] = {}  # those set with cudaDeviceSetLimit that change nothing here
         self.on_muted_launch: Callable[[], None] | None = None  # when set, a launch calls this and runs no kernel
         self.watch: Watch | None = None
         self.not_leaks: set[Allocation] = set()  # the program was cut short while it held these
         self.uploaded: dict[Allocation, HostBuffer] = {}  # raw memory just filled from one host buffer
+        self.registered: dict[Allocation, object] = {}  # each with its owner, if that can be kept alive
         self._fault_seen = False
 
     @property
@@ -94,13 +101,18 @@ class Runtime:
         self.report("stream-race", lines, line=upload.line, related=(self.host.line(),))
 
     def check(self) -> None:
-        """Raise a kernel's fault, as every CUDA call does once some call has waited for that kernel."""
+        """Raise a kernel's fault, as every CUDA call does once some call has waited for that kernel.
+
+        Host functions that are still queued run first, since the call may depend on what they do.
+        """
+        self.callbacks.run()
         if self._fault_seen:
             raise CudaError(self.device.fault or "")
 
     def wait(self, moment: Moment | None = None, traced: bool = True) -> None:
         """Block until a moment, or until the device is idle. This is where a kernel's fault comes out."""
         self.timeline.wait(moment)
+        self.callbacks.run()
         self._fault_seen = self.device.fault is not None
         if traced or self._fault_seen:
             self.recorder.waited(self.host.line(), failed=self._fault_seen)
@@ -119,5 +131,7 @@ class Runtime:
         line = self.host.line()
         self.timeline.give_back(allocation)
         self.uploaded.pop(allocation, None)
+        self.tripwire.pause()
         self.memory.free(allocation, line)
+        self.tripwire.resume()
         self.recorder.freed(allocation.address, line, allocation)

@@ -37,10 +37,29 @@ def make_stream_wait(runtime: Runtime, stream: int, event: int) -> None:
         runtime.device.streams.wait(runtime.handles.stream(stream), moment.clock)
 
 
+def is_event_done(runtime: Runtime, event: int) -> bool:
+    return _is_done(runtime, runtime.handles.event(event).moment or Moment())
+
+
+def is_stream_done(runtime: Runtime, stream: int) -> bool:
+    return _is_done(runtime, runtime.timeline.record(runtime.handles.stream(stream)))
+
+
+def _is_done(runtime: Runtime, moment: Moment) -> bool:
+    """A yes counts as a wait. After a no the host's clock moves on, so a loop that polls asks only twice."""
+    if runtime.timeline.seconds_until(moment):
+        runtime.timeline.skip_to(moment)
+        return False
+    runtime.wait(moment)
+    return True
+
+
 def call_on_host(runtime: Runtime, stream: int, callback: Callable[[], None]) -> None:
     """Run a host function in its place in a stream."""
-    runtime.timeline.release(lambda _: True)
-    callback()
+    runtime.check()
+    moment = runtime.timeline.record(runtime.handles.stream(stream))
+    runtime.timeline.announce(moment)
+    runtime.callbacks.add(callback, runtime.timeline.seconds_until(moment))
 
 
 def elapsed_milliseconds(runtime: Runtime, start: int, end: int) -> float:
@@ -50,4 +69,5 @@ def elapsed_milliseconds(runtime: Runtime, start: int, end: int) -> float:
         raise CudaError(BAD_HANDLE)
     if not runtime.timeline.has_passed(last.moment):
         raise CudaError("cudaErrorNotReady")
+    runtime.recorder.timed = True
     return (last.moment.seconds - first.moment.seconds) * 1000

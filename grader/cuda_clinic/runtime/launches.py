@@ -1,37 +1,19 @@
-"""A loaded kernel's limits, and what happens between a program's launch and the emulator's."""
+"""What happens between a program's launch and the emulator's, and the launches that CUDA refuses."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cuda_clinic.emulator.arguments import Argument
-from cuda_clinic.emulator.kernel import Kernel
 from cuda_clinic.emulator.streams import Stream
+from cuda_clinic.runtime import registration
 from cuda_clinic.runtime.core import Runtime
+from cuda_clinic.runtime.kernels import MOST_THREADS, MULTIPROCESSORS, LoadedKernel
 from cuda_clinic.runtime.queries import PROPERTIES
 from cuda_clinic.runtime.status import CudaError
 from cuda_clinic.trace import Dim3, Launch
 
-MOST_THREADS: int = PROPERTIES["maxThreadsPerBlock"]
-USUAL_SHARED: int = PROPERTIES["sharedMemPerBlock"]
-MOST_SHARED: int = PROPERTIES["sharedMemPerBlockOptin"]
-
-
-class LoadedKernel:
-    """A kernel under the program's name for it, with the attributes that limit its launches."""
-
-    def __init__(self, name: str, kernel: Kernel) -> None:
-        self.name, self.kernel = name, kernel
-        definition = kernel.function
-        self.static_shared: int = kernel.static_shared
-        self.most_dynamic_shared = USUAL_SHARED - self.static_shared
-        self.most_threads = min(math.prod(definition.directives.get("maxntid", (MOST_THREADS,))), MOST_THREADS)
-        self.local_bytes = sum(each.size for each in definition.variables.values() if each.space == "local")
-
-    def allow_dynamic_shared(self, nbytes: int) -> None:
-        if nbytes + self.static_shared > MOST_SHARED:
-            raise CudaError
-        self.most_dynamic_shared = nbytes
+_INVALID = "cudaErrorInvalidValue"
 
 
 @dataclass(frozen=True)
@@ -58,12 +40,14 @@ def launch(
     shared = loaded.static_shared + given.shared_bytes
     step = Launch(loaded.name, given.grid, given.block, shared, given.stream.id, ran=False)
     runtime.check()
-    if objection := next(_objections(loaded, given), ""):
+    status, objection = next(_objections(loaded, given), (_INVALID, ""))
+    if objection:
         lines = [f"the launch of `{loaded.name}` is refused", objection, "The kernel does not run at all."]
         runtime.report("launch-config", lines)
     if objection or len(arguments) < len(loaded.kernel.parameter_sizes):
         runtime.recorder.launched(step, line, (), failed=True)
-        raise CudaError
+        raise CudaError(status)
+    registration.forget_unmapped(runtime)
     addresses = [int.from_bytes(each.data[:8], "little") for each in arguments]
     runtime.timeline.release(lambda pinned: any(address in pinned for address in addresses))
     if runtime.on_muted_launch:
@@ -73,7 +57,7 @@ def launch(
         return
     pointers = runtime.recorder.reach(arguments, [count > 0 for count in stars])
     known = len(runtime.findings)
-    with runtime.timeline.working(given.stream):
+    with runtime.timeline.working(given.stream), runtime.host_access.launching(loaded.kernel):
         if runtime.watch:
             arguments = runtime.watch.before_launch(arguments)
         touches = runtime.device.launch(
@@ -88,7 +72,29 @@ def launch(
     runtime.recorder.launched(replace(step, ran=True, touches=touches), line, pointers, bool(faults))
 
 
-def _objections(loaded: LoadedKernel, given: Configuration) -> Iterator[str]:
+def most_cooperative_blocks(loaded: LoadedKernel, given: Configuration) -> int:
+    """The blocks of a cooperative launch must all run at once."""
+    return loaded.active_blocks(math.prod(given.block), given.shared_bytes) * MULTIPROCESSORS
+
+
+def _objections(loaded: LoadedKernel, given: Configuration) -> Iterator[tuple[str, str]]:
+    """Each reason to refuse a launch, after its status."""
+    yield from ((_INVALID, objection) for objection in _past_limits(loaded, given))
+    threads = math.prod(given.block)
+    if threads and not loaded.has_registers_for(threads):
+        yield (
+            "cudaErrorLaunchOutOfResources",
+            f"Each thread of this kernel needs {loaded.registers} registers. A block has {PROPERTIES['regsPerBlock']:,}"
+            f", which is enough for {loaded.threads_with_registers:,} such threads, and it asks for {threads:,}.",
+        )
+    if given.cooperative and math.prod(given.grid) > (most := most_cooperative_blocks(loaded, given)):
+        yield (
+            "cudaErrorCooperativeLaunchTooLarge",
+            f"It is cooperative, so all {math.prod(given.grid):,} blocks must run at once, and only {most:,} fit.",
+        )
+
+
+def _past_limits(loaded: LoadedKernel, given: Configuration) -> Iterator[str]:
     threads = math.prod(given.block)
     if threads > loaded.most_threads:
         limit = "a block can have" if loaded.most_threads == MOST_THREADS else "its `__launch_bounds__` allow"

@@ -53,6 +53,9 @@ def _objection(span: Range, function: str) -> list[str]:
     if span.offset:
         where = f"The address is {counted(span.offset, 'byte')} from the start of {span.title}."
         return [f"`{function}` was given an address that is not the start of an allocation", where]
+    if allocation.origin == "registered":
+        rule = "Registered memory still belongs to the host: it is unregistered, and then freed as before."
+        return [f"`{function}` was given registered memory", f"The address {span.whereabouts}.", rule]
     if allocation.origin != "runtime":
         owner = f"CuPy allocated {span.title}{on_line(allocation.line)}, and frees it when it is no longer used."
         return [f"`{function}` was given memory that CuPy owns", owner]
@@ -76,4 +79,7 @@ def leaks(runtime: Runtime, leaked: Iterable[Allocation]) -> Iterator[Finding]:
             f"No call frees the {size} of {group[0].space} memory allocated{on_line(line)}.",
             "An address is only a number: losing or overwriting it does not give the memory back.",
         ]
+        if group[0].origin == "registered":
+            lines = [f"{who} never unregistered", f"The {size} registered{on_line(line)} stay pinned."]
+            lines.append("Whatever the host later puts at that address cannot be registered again.")
         yield Finding("leak", "warning", line, "\n".join(lines), count=len(group))

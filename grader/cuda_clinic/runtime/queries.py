@@ -4,7 +4,7 @@ The emulated device resembles the GPU in `device.json`, which `python -m tests.s
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any
 
@@ -16,7 +16,7 @@ _FACTS = json.loads(resources.files(__package__).joinpath("device.json").read_te
 PROPERTIES: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in _FACTS["properties"].items()}
 MEMORY_TYPES = {"pinned": 1, "device": 2, "managed": 3}
 STACK_SIZE, PRINTF_BUFFER_SIZE, HEAP_SIZE = range(3)  # the numbers of `cudaLimit`
-_USUAL_LIMITS = {STACK_SIZE: 1024, HEAP_SIZE: 8 << 20}  # as CUDA documents them
+_LIMIT_FIELDS = {STACK_SIZE: "stack", HEAP_SIZE: "heap"}  # of the emulator's `Limits`
 
 
 @dataclass
@@ -54,10 +54,20 @@ def attribute(runtime: Runtime, number: int) -> int:
 
 
 def limit(runtime: Runtime, number: int) -> int:
-    known = _USUAL_LIMITS | runtime.limits
-    if number not in known:
+    if number in _LIMIT_FIELDS:
+        return getattr(runtime.device.limits, _LIMIT_FIELDS[number])
+    if number not in runtime.limits:
         raise runtime.unsupported(f"the emulator does not know device limit {number}")
-    return known[number]
+    return runtime.limits[number]
+
+
+def set_limit(runtime: Runtime, number: int, value: int) -> None:
+    runtime.check()
+    if number in _LIMIT_FIELDS:
+        change: dict[str, Any] = {_LIMIT_FIELDS[number]: value}
+        runtime.device.limits = replace(runtime.device.limits, **change)
+    else:
+        runtime.limits[number] = value
 
 
 def memory_info(runtime: Runtime) -> tuple[int, int]:

@@ -33,6 +33,13 @@ class Recorder:
         self._counts: Counter[str] = Counter()
         self._ids: dict[Place, int] = {}
         self._omitted = self._touched = 0
+        self._launches_at_clock: int | None = None
+        self.timed = False  # the program has measured how long the device took
+
+    def clock_read(self) -> None:
+        """The program has read the host's clock. Two readings with a launch between them measure the device."""
+        self.timed |= self._launches_at_clock not in (None, self._counts["launch"])
+        self._launches_at_clock = self._counts["launch"]
 
     def _admit(self, action: str, failed: bool = False) -> bool:
         account = "failed" if failed and self._counts[action] >= _MOST_STEPS[action] else action
@@ -159,7 +166,7 @@ class Recorder:
         for allocation in list(leaked)[:_MOST_LEAKS]:
             self._id(allocation)
         blocks = tuple(_block(number, place, place in leaked) for place, number in self._ids.items())
-        trace = Trace(blocks, tuple(self._steps), self._omitted)
+        trace = Trace(blocks, tuple(self._steps), self._omitted, timed=self.timed)
         self._reset()
         self._host.renew()
         return trace

@@ -38,8 +38,9 @@ class Session:
     def collect(self) -> tuple[tuple[Finding, ...], Trace]:
         """The findings and the trace since the last call, with leaks of what was allocated since then."""
         runtime = self.runtime
+        runtime.callbacks.run()
         runtime.host.refresh()
-        raw = [each for each in runtime.memory.live.values() if each.origin == "runtime"]
+        raw = [each for each in runtime.memory.live.values() if each.origin in ("runtime", "registered")]
         leaked = [each for each in raw if each.id not in self._accounted and each not in runtime.not_leaks]
         self._accounted = {each.id for each in raw}
         findings = [*runtime.take_findings(), *self._unfinished_copies(), *lifetimes.leaks(runtime, leaked)]

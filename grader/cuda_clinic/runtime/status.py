@@ -15,10 +15,22 @@ _STATUSES = {
     500: ("", "CUDA_ERROR_NOT_FOUND", "named symbol not found"),
     600: ("cudaErrorNotReady", "", "device not ready"),
     700: ("cudaErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS", "an illegal memory access was encountered"),
+    701: (
+        "cudaErrorLaunchOutOfResources",
+        "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
+        "too many resources requested for launch",
+    ),
     702: ("cudaErrorLaunchTimeout", "CUDA_ERROR_LAUNCH_TIMEOUT", "the launch timed out and was terminated"),
     710: ("cudaErrorAssert", "CUDA_ERROR_ASSERT", "device-side assert triggered"),
+    712: ("cudaErrorHostMemoryAlreadyRegistered", "", "part or all of the requested memory range is already mapped"),
+    713: ("cudaErrorHostMemoryNotRegistered", "", "pointer does not correspond to a registered memory region"),
     716: ("cudaErrorMisalignedAddress", "CUDA_ERROR_MISALIGNED_ADDRESS", "misaligned address"),
     719: ("cudaErrorLaunchFailure", "CUDA_ERROR_LAUNCH_FAILED", "unspecified launch failure"),
+    720: (
+        "cudaErrorCooperativeLaunchTooLarge",
+        "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE",
+        "too many blocks in cooperative launch",
+    ),
 }
 STATUS = {name: status for status, (*names, _) in _STATUSES.items() for name in names if name}
 _UNKNOWN = ("cudaErrorUnknown", "CUDA_ERROR_UNKNOWN", "unknown error")

@@ -14,7 +14,7 @@ import numpy as np
 
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.streams import Clock, Stream, Streams, join
-from cuda_clinic.runtime.tripwire import Alarm, Tripwire
+from cuda_clinic.runtime.tripwire import Tripwire, Watch
 
 _UPLOADS_KEPT = 64
 _real_counter, _real_time = time.perf_counter, time.time
@@ -35,8 +35,7 @@ class PendingDownload:
     target: Allocation
     ready: Moment
     deliver: Callable[[], None]
-    pages: range  # those that the host has no business touching until then
-    on_touch: Alarm
+    watch: Watch | None
 
 
 @dataclass(eq=False)
@@ -66,7 +65,9 @@ class Timeline:
         self._began = self._last_finished = _real_counter()
         self._worked = 0.0  # seconds spent on work that has finished
         self._waited: Clock = {}
+        self._announced: Clock = {}  # what the host has waited for, or what a host function comes after
         self._ends: dict[int, float] = {}  # when each stream's work so far will end
+        tripwire.sources.append(lambda: [each.watch for each in self._downloads if each.watch])
 
     def perf_counter(self) -> float:
         return _real_counter() - self._hidden
@@ -78,7 +79,7 @@ class Timeline:
     def working(self, stream: Stream) -> Iterator[None]:
         """Do a stream's work, which takes the device's time and none of the host's."""
         start, started = self.record(stream).seconds, _real_counter()
-        self._tripwire.disarm()
+        self._tripwire.pause()
         try:
             yield
         finally:
@@ -86,7 +87,7 @@ class Timeline:
             self._hidden += seconds
             self._worked, self._last_finished = self._worked + seconds, started + seconds
             self._ends[stream.id] = start + seconds
-            self._watch()
+            self._tripwire.arm()
 
     def is_busy_with_launches(self) -> bool:
         """Whether launches that finished have taken much of the time so far, and one of them was recent."""
@@ -95,10 +96,7 @@ class Timeline:
 
     def hold_back(self, download: PendingDownload) -> None:
         self._downloads.append(download)
-        self._watch()
-
-    def _watch(self) -> None:
-        self._tripwire.arm({each.pages: each.on_touch for each in self._downloads})
+        self._tripwire.arm()
 
     def record(self, stream: Stream) -> Moment:
         clock = self._streams.record(stream)
@@ -107,14 +105,30 @@ class Timeline:
     def has_passed(self, moment: Moment) -> bool:
         return all(self._waited.get(stream, 0) >= number for stream, number in moment.clock.items())
 
+    def may_be_known(self, moment: Moment) -> bool:
+        """Whether the host has any way to know that a moment has passed."""
+        return all(self._announced.get(stream, 0) >= number for stream, number in moment.clock.items())
+
+    def announce(self, moment: Moment) -> None:
+        """A host function runs at a moment. It may tell the rest of the program so, in ways that we cannot see."""
+        join(self._announced, moment.clock)
+        self.unawaited = {copy: ready for copy, ready in self.unawaited.items() if not self.may_be_known(ready)}
+        self._settle(lambda ready, _: self.may_be_known(ready))
+
+    def seconds_until(self, moment: Moment) -> float:
+        return 0.0 if self.has_passed(moment) else max(moment.seconds - self.perf_counter(), 0.0)
+
+    def skip_to(self, moment: Moment) -> None:
+        """Move the host's clock on to a moment."""
+        self._hidden -= max(moment.seconds - self.perf_counter(), 0)
+
     def wait(self, moment: Moment | None = None) -> None:
         """The host waits for a moment, or for the whole device."""
         self._streams.synchronize(moment.clock if moment else None)
         moment = moment or self.record(self._streams.default)  # by now, that is after everything
         join(self._waited, moment.clock)
-        self._hidden -= max(moment.seconds - self.perf_counter(), 0)
-        self.unawaited = {copy: ready for copy, ready in self.unawaited.items() if not self.has_passed(ready)}
-        self._settle(lambda ready, _: self.has_passed(ready))
+        self.skip_to(moment)
+        self.announce(moment)
 
     def release(self, is_needed: Callable[[Allocation], bool]) -> None:
         """Finish the copies to and from some pinned memory, because later work of the device's uses it."""
@@ -139,7 +153,7 @@ class Timeline:
         return next((upload for upload in fitting if not self.has_passed(upload.ready)), None)
 
     def _settle(self, is_due: Callable[[Moment, Allocation], bool]) -> None:
-        self._tripwire.disarm()
+        self._tripwire.pause()
         for upload in [upload for upload in self.uploads if is_due(upload.ready, upload.source)]:
             self.uploads.remove(upload)
             if upload.was_changed:
@@ -150,4 +164,4 @@ class Timeline:
                 (upload for upload in self.uploads if upload.source is not download.target), _UPLOADS_KEPT
             )
             download.deliver()
-        self._watch()
+        self._tripwire.arm()

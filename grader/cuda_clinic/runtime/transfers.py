@@ -6,11 +6,11 @@ from cuda_clinic.emulator.addresses import ALIGNMENT, round_up
 from cuda_clinic.emulator.streams import Stream, Use
 from cuda_clinic.runtime.core import Runtime
 from cuda_clinic.runtime.places import Range, check_range
-from cuda_clinic.runtime.readback import Gap
+from cuda_clinic.runtime.readback import Gap, carry_source
 from cuda_clinic.runtime.records import without_padding
 from cuda_clinic.runtime.status import CudaError
 from cuda_clinic.runtime.timeline import PendingDownload, PendingUpload
-from cuda_clinic.runtime.tripwire import whole_pages
+from cuda_clinic.runtime.tripwire import Watch, pages_of
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT = range(5)
 _SIDES = {
@@ -42,8 +42,8 @@ def copy(runtime: Runtime, target: int, source: int, nbytes: int, kind: int, str
     runtime.recorder.copied(target, source, nbytes, line, failed=room < nbytes)
 
 
-def fill(runtime: Runtime, address: int, byte: int, nbytes: int, stream: Stream) -> None:
-    """cudaMemset, which does not wait."""
+def fill(runtime: Runtime, address: int, byte: int, nbytes: int, stream: Stream, blocking: bool = False) -> None:
+    """cudaMemsetAsync, or with `blocking` cudaMemset, which waits only when it fills pinned or managed memory."""
     runtime.check()
     if not nbytes:
         return
@@ -56,6 +56,8 @@ def fill(runtime: Runtime, address: int, byte: int, nbytes: int, stream: Stream)
     if span.room:
         runtime.timeline.release(lambda each: each is span.allocation)
         runtime.device.fill(address, byte % 256, span.room, runtime.host.line(), stream)
+    if blocking and span.space in ("pinned", "managed"):
+        runtime.wait(runtime.timeline.record(stream), traced=False)
 
 
 def rows(
@@ -113,6 +115,8 @@ def _move(
     runtime: Runtime, into: Range, out_of: Range, nbytes: int, stream: Stream, line: int | None, blocking: bool
 ) -> None:
     target, source = into.allocation, out_of.allocation
+    if target:
+        carry_source(source, out_of.offset, target, into.offset, nbytes)
     if not blocking and (out_of.space, into.space) == ("device", "pinned"):
         _move_later(runtime, into, out_of, nbytes, stream, line)
         return
@@ -150,13 +154,15 @@ def _move_later(runtime: Runtime, into: Range, out_of: Range, nbytes: int, strea
     if not source.freed:
         _warn_of_gaps(runtime, into, out_of, nbytes, line)
     ready = runtime.timeline.unawaited[line, into.title] = runtime.timeline.record(stream)
-    pages = range(0) if runtime.legacy or target.freed else whole_pages(target, into.offset, nbytes)
+    pages = pages_of(target, into.offset, into.offset + nbytes)
+    alarm = partial(_touched_early, runtime, line, into.title)
+    watch = Watch(pages, alarm, range(into.address, into.address + nbytes).__contains__)
     runtime.timeline.hold_back(
-        PendingDownload(target, ready, deliver, pages, partial(_touched_early, runtime, line, into.title))
+        PendingDownload(target, ready, deliver, None if runtime.legacy or target.freed else watch)
     )
 
 
-def _touched_early(runtime: Runtime, line: int | None, name: str, touched_on: int) -> None:
+def _touched_early(runtime: Runtime, line: int | None, name: str, touched_on: int, address: int) -> None:
     runtime.timeline.unawaited.pop((line, name), None)  # one finding for one missing wait
     lines = [
         "the host uses memory that an asynchronous copy is still filling",

@@ -17,7 +17,7 @@ from typing import Any, NoReturn, TypeVar
 from cuda_clinic.emulator.limits import Unsupported
 from cuda_clinic.runtime.status import CudaError
 from cuda_clinic.standin import real_cupy
-from cuda_clinic.standin.context import current
+from cuda_clinic.standin.context import Context, current
 from cuda_clinic.standin.errors import CUDADriverError, CUDARuntimeError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -42,7 +42,10 @@ def guarded(function: Function) -> Function:
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         try:
-            return function(*arguments, **options)
+            result = function(*arguments, **options)
+            if context := getattr(Context, "active", None):
+                context.tripwire.resume()
+            return result
         except Unsupported as error:
             current().report_once(error)
             raise

@@ -16,10 +16,12 @@ from cuda_clinic.standin.arrays import creation, extras, random, routines
 from cuda_clinic.standin.boundary import guarded, missing
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.cuda import devices, memory, pools, runtime, streams
-from cuda_clinic.standin.kernels import nvrtc
+from cuda_clinic.standin.kernels import driver, nvrtc
+from cuda_clinic.standin.kernels.elementwise import ElementwiseKernel
 from cuda_clinic.standin.kernels.launch import Function
 from cuda_clinic.standin.kernels.loader import Module
 from cuda_clinic.standin.kernels.raw import RawKernel, RawModule
+from cuda_clinic.standin.kernels.reduction import ReductionKernel
 
 _ROOTS = ("cupy", "cupyx", "cupy_backends")
 _BACKENDS = {"runtime": "api.runtime", "driver": "api.driver", "nvrtc": "libs.nvrtc", "nvtx": "libs.nvtx"}
@@ -52,7 +54,7 @@ def _cuda_contents() -> dict[str, dict[str, Any]]:
         ".device": device,
         ".function": function,
         ".runtime": _functions(runtime) | real_cupy.CONSTANTS | _pick(errors, "CUDARuntimeError") | {"is_hip": False},
-        ".driver": _pick(errors, "CUDADriverError"),
+        ".driver": _functions(driver) | driver.CONSTANTS | _pick(errors, "CUDADriverError"),
         ".nvrtc": nvrtc.NVRTC,
         ".compiler": _pick(nvrtc, "compile_using_nvrtc") | _pick(errors, "CompileException"),
         ".nvtx": dict.fromkeys(("Mark", "RangePush", "RangePop"), extras.ignore),
@@ -63,6 +65,7 @@ def _cuda_contents() -> dict[str, dict[str, Any]]:
 def _contents() -> dict[str, dict[str, Any]]:
     """What each module holds. A package comes before its modules."""
     raw = {"RawKernel": RawKernel, "RawModule": RawModule, "__version__": real_cupy.VERSION}
+    raw |= {"ElementwiseKernel": ElementwiseKernel, "ReductionKernel": ReductionKernel}
     pinned = "empty_pinned zeros_pinned empty_like_pinned zeros_like_pinned"
     return {
         "cupy": routines.top_level() | _functions(creation) | raw,

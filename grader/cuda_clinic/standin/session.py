@@ -1,7 +1,9 @@
 """One CuPy program's run on the emulator."""
 
 import gc
+import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,6 @@ from cuda_clinic.emulator import compile as nvrtc
 from cuda_clinic.hosts.python.script import Script
 from cuda_clinic.runtime import session
 from cuda_clinic.standin import modules
-from cuda_clinic.standin.arrays import uploads
 from cuda_clinic.standin.arrays.elements import Elements, Opened
 from cuda_clinic.standin.boundary import guarded
 from cuda_clinic.standin.context import Context, note_collection
@@ -38,7 +39,17 @@ class Session(session.Session):
         modules.install()
         if note_collection not in gc.callbacks:
             gc.callbacks.append(note_collection)
-        time.perf_counter, time.time = self.runtime.timeline.perf_counter, self.runtime.timeline.time
+        time.perf_counter, time.time = map(
+            self._clock, (self.runtime.timeline.perf_counter, self.runtime.timeline.time)
+        )
+
+    def _clock(self, read: Callable[[], float]) -> Callable[[], float]:
+        def clock() -> float:
+            if self.runtime.script.owns(sys._getframe(1)):
+                self.runtime.recorder.clock_read()
+            return read()
+
+        return clock
 
     @guarded
     def graded(self, value: Any) -> None:
@@ -48,6 +59,6 @@ class Session(session.Session):
             context.add(context.readback.in_host_output(value))
         elif isinstance(value, Elements):
             context.device.streams.synchronize()  # the judge waits for the whole device before it takes an output
-            gap = None if context.device.fault else uploads.gap_in(Opened.of(value))
+            gap = None if context.device.fault else Opened.of(value).gap()
             if gap:
-                context.add(context.readback.in_output(gap, gap.allocation.line))
+                context.add(context.readback.in_output(gap, None))

@@ -57,7 +57,7 @@ class PythonHost(Host):
 
     def dead_buffer(self, address: int, position: int, verb: str) -> list[str]:
         temporary = self._script.dead_temporary(position)
-        if not temporary:
+        if not temporary or self.buffer(address):
             return []
         return [
             f"the copy {verb} a NumPy array that no longer exists",

@@ -11,11 +11,14 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+import numpy as np
+
 _PACKAGE = str(Path(__file__).parents[2])
 _LONGEST_EXPRESSION = 32
 _LONGEST_WRAPPER = 6  # lines
 _SAME_MEMORY = {"reshape", "view", "ravel", "ndarray", "MemoryPointer", "frombuffer"}
-_NEW_ARRAY = {"array", "arange", "astype", "copy", "empty", "flatten", "full", "ones", "zeros"}
+_NEW_ARRAY_METHODS = {"astype", "copy", "flatten"}
+_NEW_ARRAY = {"array", "arange", "empty", "full", "ones", "zeros", *_NEW_ARRAY_METHODS}
 _SAME_ADDRESS = {"int", "uint64", "int64", "intp", "uintp"}
 
 
@@ -107,9 +110,23 @@ class Script:
         node = call.args[position]
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Attribute) and node.value.attr == "ctypes":
             maker = node.value.value
-            if isinstance(maker, ast.Call) and _callee(maker) in _NEW_ARRAY and "copy=" not in ast.unparse(maker):
+            if frame and isinstance(maker, ast.Call) and self._makes_new_array(maker, frame):
                 return _brief(maker)
         return ""
+
+    def _makes_new_array(self, call: ast.Call, frame: FrameType) -> bool:
+        """Whether a call is of one of NumPy's functions or methods that always allocate, and not of a namesake."""
+        name = _callee(call)
+        if name not in _NEW_ARRAY or "copy=" in ast.unparse(call):
+            return False
+        scope = frame.f_globals | variables(frame)
+        if not isinstance(call.func, ast.Attribute):
+            return name in scope and scope[name] is getattr(np, name, None)
+        if isinstance(call.func.value, ast.Name):
+            owner = scope.get(call.func.value.id)
+            return owner is np or type(owner) is np.ndarray
+        own = {node.name for node in ast.walk(self.tree) if isinstance(node, ast.FunctionDef)}
+        return name in _NEW_ARRAY_METHODS - own
 
     @functools.cached_property
     def loop_variables(self) -> set[str]:

@@ -10,6 +10,8 @@ from cuda_clinic.emulator.storage import poison
 from cuda_clinic.emulator.streams import Action, Use
 from cuda_clinic.hosts.python.host import Named
 from cuda_clinic.runtime.places import Range, check_range
+from cuda_clinic.runtime.readback import Gap
+from cuda_clinic.runtime.records import without_padding
 from cuda_clinic.standin.boundary import as_shape, program_errors, type_name
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.cuda.memory import MemoryPointer
@@ -127,10 +129,19 @@ class Opened:
         _bytes_of(self.values, mask, self.array.data.ptr - self.span.address)[...] = 1
         return mask.view(bool)
 
-    def first_undefined(self, mask: np.ndarray) -> int:
-        """The offset in the allocation of the first marked byte. `mask` has one bool for each, in C order."""
+    def gap(self) -> Gap | None:
+        """The undefined bytes, padding excepted."""
+        allocation = self.span.allocation
+        if allocation is None or allocation.freed or not self.undefined.any():
+            return None
+        mask = without_padding(self.undefined.reshape(-1), self.values.dtype)
+        if self.values.flags.c_contiguous:
+            mask = without_padding(mask, allocation.dtype, self.span.offset)
+        if not mask.any():
+            return None
         index = np.unravel_index(int(mask.argmax()), self.undefined.shape)
-        return self.span.offset + self.array.data.ptr - self.span.address + int(np.dot(index, self.undefined.strides))
+        first = self.array.data.ptr - allocation.address + int(np.dot(index, self.undefined.strides))
+        return Gap.at(allocation, mask, first, self.values.itemsize)
 
 
 def _bytes_of(values: np.ndarray, buffer: np.ndarray, offset: int) -> np.ndarray:

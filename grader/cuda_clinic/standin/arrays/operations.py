@@ -1,24 +1,23 @@
 """Running a NumPy function as if it were one of CuPy's kernels.
 
 It works on views of the emulator's memory, and takes its place in the current stream. To learn which bytes of its
-result are undefined, it is run twice more, with the undefined bytes of its inputs set to two different values: what
-differs between the two results depends on them. That needs no rule for each function, and never marks too much.
+result are undefined, it is run again with the undefined bytes of its inputs set to other values: what differs between
+the results depends on them. That needs no rule for each function, and never marks too much.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cuda_clinic.emulator.limits import Unsupported
-from cuda_clinic.emulator.storage import UNDEFINED
 from cuda_clinic.standin.arrays.elements import Elements, Opened, blank_like, device_dtype, element_bytes
+from cuda_clinic.standin.arrays.undefined import differences, filled, fillings
 from cuda_clinic.standin.boundary import program_errors, unsupported_type
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.cuda.streams import queue_of
-
-_TRIAL_BYTES = (0x00, 0x7B)  # as any type, zero and a large finite number
 
 
 def arrays_in(value: Any, kind: type = Elements) -> Iterator[Any]:
@@ -70,6 +69,8 @@ class Operation:
             fresh = [index for index, array in enumerate(arrays) if array is None]
             for index in fresh:
                 arrays[index] = _store(np.asarray(parts[index]), [trial[index % len(trial)] for trial in trials], order)
+            if any(trial[0] is not None and np.shape(trial[0]) != np.shape(parts[0]) for trial in trials):
+                self._report_shape()
             self._submit([Opened.of(arrays[index]) for index in fresh])
         if hasattr(result, "_make"):
             return result._make(arrays)
@@ -81,7 +82,7 @@ class Operation:
         opened, trials = self._opened[id(target)], self._trials(target)
         self.inspect()
         if trials:
-            opened.undefined[...] = _differences(opened.values, trials)
+            opened.undefined[...] = differences(opened.values, trials)
         self._submit([opened])
 
     def _call(self, arrays: Mapping[int, np.ndarray]) -> Any:
@@ -105,12 +106,14 @@ class Operation:
         return None
 
     def _trials(self, target: Elements | None) -> list[Any]:
-        """The results of the two extra runs, or none when every input is defined. A run that fails gives None."""
+        """The results of the extra runs, or none when every input is defined. A run that fails gives None."""
         if not any(opened.undefined.any() for opened in self._opened.values()):
             return []
         results = []
-        for byte in _TRIAL_BYTES:
-            arrays = {key: _filled(opened, byte) for key, opened in self._opened.items()}
+        operands = _replaced(self._arguments, {key: opened.values for key, opened in self._opened.items()})
+        inputs = [opened for opened in self._opened.values() if opened.array is not target]
+        for filling in fillings(operands, thorough=any(opened.undefined.any() for opened in inputs)):
+            arrays = {key: filled(opened, filling, opened.array is target) for key, opened in self._opened.items()}
             try:
                 result = self._call(arrays)
                 results.append(result if target is None else arrays[id(target)])
@@ -120,7 +123,24 @@ class Operation:
 
     def _submit(self, written: list[Opened]) -> None:
         read = [opened for opened in self._opened.values() if all(opened is not each for each in written)]
+        self._pass_on_source(read, written)
         submit(self._what, read, written)
+
+    def _pass_on_source(self, read: list[Opened], written: list[Opened]) -> None:
+        """Undefined results take the origin of the first undefined input."""
+        context, gap = current(), next(filter(None, (opened.gap() for opened in read)), None)
+        if gap is None:
+            return
+        source = context.readback.source_of(gap, self._what, context.host.line())
+        for span in (opened.span for opened in written if opened.undefined.any()):
+            if span.allocation:
+                span.allocation.undefined_source = replace(source, span=range(span.offset, span.offset + span.nbytes))
+
+    def _report_shape(self) -> None:
+        """A shape reaches the host without any copy."""
+        if gap := next(filter(None, (opened.gap() for opened in self._opened.values())), None):
+            headline = f"the shape of what {self._what} gives depends on values that were never set"
+            current().add(current().readback.finding(headline, "warning", gap, current().host.line()))
 
 
 def submit(what: str, read: Sequence[Opened], written: Sequence[Opened], stream: Any = None) -> None:
@@ -129,28 +149,11 @@ def submit(what: str, read: Sequence[Opened], written: Sequence[Opened], stream:
     current().device.streams.submit(queue_of(stream), what, current().host.line(), uses)
 
 
-def _filled(opened: Opened, byte: int) -> np.ndarray:
-    copy = np.empty(opened.values.shape, opened.values.dtype)
-    filling = np.uint8(bool(byte) if copy.dtype == bool else byte)
-    element_bytes(copy)[...] = np.where(opened.undefined, filling, element_bytes(opened.values))
-    return copy
-
-
-def _differences(result: np.ndarray, trials: Sequence[Any]) -> np.ndarray | int:
-    if any(trial is None or np.shape(trial) != result.shape for trial in trials):
-        return UNDEFINED
-    first, second = (element_bytes(np.asarray(trial, result.dtype)) for trial in trials)
-    differs = first != second
-    if result.dtype.kind == "f":  # zero times an undefined float is not zero: it may have been a NaN
-        differs |= (np.isnan(result) & ~np.isnan(trials[0]))[..., np.newaxis]
-    return differs * np.uint8(UNDEFINED)
-
-
 def _store(result: np.ndarray, trials: Sequence[Any], order: str) -> Any:
     array = blank_like(result, result.shape, device_dtype(result.dtype), order)
     opened = Opened.of(array)
     element_bytes(opened.values)[...] = element_bytes(result)
-    opened.undefined[...] = _differences(result, trials) if trials else 0
+    opened.undefined[...] = differences(result, trials) if trials else 0
     return array
 
 

@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 
 from cuda_clinic.runtime import transfers
-from cuda_clinic.runtime.readback import Gap
-from cuda_clinic.runtime.records import without_padding
 from cuda_clinic.standin.arrays.elements import Elements, Opened, blank_like, device_dtype, element_bytes
 from cuda_clinic.standin.arrays.operations import submit
 from cuda_clinic.standin.boundary import program_errors
@@ -85,18 +83,7 @@ def _gather(opened: Opened, out: np.ndarray, stream: Any) -> None:
     element_bytes(out)[...] = element_bytes(opened.values)
     context.memory.bytes_at(out.ctypes.data, out.nbytes)[1][:] = 0
     context.recorder.copied(out.ctypes.data, opened.span.address, out.nbytes, line)
-    if gap := gap_in(opened):
+    if gap := opened.gap():
         host = context.host.arrays.note(out) if out.flags.c_contiguous else None
         arrived = out.reshape(-1, order="A").view(np.uint8)
         context.add(context.readback.copied(gap, line, arrived, host.array() if host else None))
-
-
-def gap_in(opened: Opened) -> Gap | None:
-    """The undefined bytes of a device array, padding excepted."""
-    allocation = opened.span.allocation
-    if allocation is None or allocation.freed or not opened.undefined.any():
-        return None
-    mask = without_padding(opened.undefined.reshape(-1), opened.values.dtype)
-    if opened.values.flags.c_contiguous:
-        mask = without_padding(mask, allocation.dtype, opened.span.offset)
-    return Gap.at(allocation, mask, opened.first_undefined(mask), opened.values.itemsize) if mask.any() else None

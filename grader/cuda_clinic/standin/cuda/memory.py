@@ -127,7 +127,7 @@ class MemoryPointer(Named):
         )
 
     def memset(self, value: int, size: int) -> None:
-        transfers.fill(current(), self.ptr, as_integer(value), as_size(size), queue_at(0))
+        transfers.fill(current(), self.ptr, as_integer(value), as_size(size), queue_at(0), blocking=True)
 
     def memset_async(self, value: int, size: int, stream: Any = None) -> None:
         transfers.fill(current(), self.ptr, as_integer(value), as_size(size), queue_of(stream))

@@ -7,6 +7,7 @@ so that an overrun or a stale address is caught where a real pool would hide it.
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from cuda_clinic.emulator.addresses import ALIGNMENT, round_up
@@ -22,9 +23,33 @@ from cuda_clinic.standin.cuda.memory import (
     malloc,
     malloc_managed,
 )
+from cuda_clinic.standin.cuda.streams import get_current_stream
 from cuda_clinic.standin.errors import OutOfMemoryError
 
 Allocator = Callable[[int], MemoryPointer]
+
+
+@dataclass(eq=False)
+class _Chunk:
+    """A piece of a block that a real pool would have allocated, between its neighbours in that block."""
+
+    size: int
+    stream: int  # a pool keeps the chunks of each stream apart
+    before: "_Chunk | None" = None
+    after: "_Chunk | None" = None
+
+    def split(self, size: int) -> "_Chunk":
+        """Keep the first `size` bytes, and return the rest."""
+        rest = _Chunk(self.size - size, self.stream, self, self.after)
+        if self.after:
+            self.after.before = rest
+        self.size, self.after = size, rest
+        return rest
+
+    def absorb(self, following: "_Chunk") -> None:
+        self.size, self.after = self.size + following.size, following.after
+        if self.after:
+            self.after.before = self
 
 
 @exposed("cupy.cuda.Memory", "cupy.cuda.memory.PooledMemory")
@@ -33,11 +58,11 @@ class PooledMemory(Memory):
         self._space, self._pool = pool._space, pool
         super().__init__(size)
         self.size = round_up(size, ALIGNMENT)
-        pool._take(self.size)
+        self._chunk = pool._take(self.size)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if self._allocation and not is_finalizing():
-            self._pool._give(self.size)
+            self._pool._give(self._chunk)
             super().__del__()
 
 
@@ -48,17 +73,39 @@ class MemoryPool:
         if allocator is not None and self._space != "managed":
             raise current().unsupported("the emulator's pools cannot take an allocator other than `malloc_managed`")
         self._used = self._limit = 0
-        self._idle: list[int] = []
+        self._idle: dict[_Chunk, None] = {}
+        self._returned: list[_Chunk] = []
 
-    def _take(self, size: int) -> None:
+    def _fits(self, chunk: _Chunk, size: int) -> bool:
+        return chunk.size >= size and chunk.stream == get_current_stream().ptr
+
+    def _take(self, size: int) -> _Chunk:
+        self._merge_returned()
         self._used += size
-        if block := min((block for block in self._idle if block >= size), default=0):
-            self._idle.remove(block)
-            self._idle += [block - size] if block > size else []
+        fitting = [chunk for chunk in self._idle if self._fits(chunk, size)]
+        if not fitting:
+            return _Chunk(size, get_current_stream().ptr)
+        chunk = min(fitting, key=lambda chunk: chunk.size)
+        del self._idle[chunk]
+        if chunk.size > size:
+            self._idle[chunk.split(size)] = None
+        return chunk
 
-    def _give(self, size: int) -> None:
-        self._used -= size
-        self._idle.append(size)
+    def _give(self, chunk: _Chunk) -> None:
+        """The garbage collector may call this at any time, so the chunk is merged later."""
+        self._used -= chunk.size
+        self._returned.append(chunk)
+
+    def _merge_returned(self) -> None:
+        while self._returned:
+            chunk = self._returned.pop()
+            if chunk.after and chunk.after in self._idle:
+                del self._idle[chunk.after]
+                chunk.absorb(chunk.after)
+            if chunk.before and chunk.before in self._idle:
+                chunk.before.absorb(chunk)
+            else:
+                self._idle[chunk] = None
 
     def malloc(self, size: int) -> MemoryPointer:
         rounded = round_up(as_size(size), ALIGNMENT)
@@ -67,19 +114,24 @@ class MemoryPool:
         return MemoryPointer(PooledMemory(self, as_size(size)) if rounded else Memory(0), 0)
 
     def free_all_blocks(self, stream: Any = None) -> None:
-        self._idle.clear()
+        """Only a block of which no chunk is in use can go."""
+        self._merge_returned()
+        for chunk in list(self._idle):
+            if not (chunk.before or chunk.after) and (stream is None or chunk.stream == stream.ptr):
+                del self._idle[chunk]
 
     def n_free_blocks(self) -> int:
+        self._merge_returned()
         return len(self._idle)
 
     def used_bytes(self) -> int:
         return self._used
 
     def free_bytes(self) -> int:
-        return sum(self._idle)
+        return sum(chunk.size for chunk in [*self._idle, *self._returned])
 
     def total_bytes(self) -> int:
-        return self._used + sum(self._idle)
+        return self._used + self.free_bytes()
 
     def set_limit(self, size: int | None = None, fraction: float | None = None) -> None:
         self._limit = as_size((fraction or 0) * current().memory.limit if size is None else size)
@@ -94,8 +146,13 @@ class PinnedMemoryPool(MemoryPool):
         super().__init__(allocator)
         self._space = "pinned"
 
+    def _fits(self, chunk: _Chunk, size: int) -> bool:
+        return chunk.size == size
+
     def malloc(self, size: int) -> Any:
-        return PinnedMemoryPointer(super().malloc(round_up(as_size(size), ALIGNMENT)).mem, 0)
+        """This pool hands out powers of two, and never splits one."""
+        rounded = round_up(as_size(size), ALIGNMENT)
+        return PinnedMemoryPointer(super().malloc(rounded and 1 << (rounded - 1).bit_length()).mem, 0)
 
 
 class Allocators:

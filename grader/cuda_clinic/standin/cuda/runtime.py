@@ -1,12 +1,16 @@
 """`cupy.cuda.runtime`. Every public function here is one of CuPy's, under CuPy's name."""
 
+from collections.abc import Callable
 from typing import Any
 
-from cuda_clinic.runtime import events, lifetimes, queries, transfers
+from cuda_clinic.runtime import events, lifetimes, queries, registration, transfers
+from cuda_clinic.runtime.status import STATUS
 from cuda_clinic.standin import real_cupy
 from cuda_clinic.standin.boundary import as_address, as_integer, as_size
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.cuda import streams
+
+_NOT_READY = STATUS["cudaErrorNotReady"]
 
 
 def malloc(size: int) -> int:
@@ -24,6 +28,14 @@ def mallocAsync(size: int, stream: int) -> int:
 
 def hostAlloc(size: int, flags: int) -> int:
     return lifetimes.allocate(current(), as_size(size), "pinned")
+
+
+def hostRegister(ptr: int, size: int, flags: int) -> None:
+    registration.register(current(), as_address(ptr), as_size(size), as_size(flags))
+
+
+def hostUnregister(ptr: int) -> None:
+    registration.unregister(current(), as_address(ptr))
 
 
 def free(ptr: int) -> None:
@@ -69,7 +81,7 @@ def memcpy2DAsync(
 
 
 def memset(ptr: int, value: int, size: int) -> None:
-    memsetAsync(ptr, value, size, 0)
+    transfers.fill(current(), as_address(ptr), as_integer(value), as_size(size), streams.queue_at(0), blocking=True)
 
 
 def memsetAsync(ptr: int, value: int, size: int, stream: int) -> None:
@@ -123,7 +135,7 @@ def deviceGetAttribute(attrib: int, device: int) -> int:
 
 
 def deviceSetLimit(limit: int, value: int) -> None:
-    current().limits[as_integer(limit)] = as_size(value)
+    queries.set_limit(current(), as_integer(limit), as_size(value))
 
 
 def deviceGetLimit(limit: int) -> int:
@@ -155,8 +167,15 @@ def streamSynchronize(stream: int) -> None:
 
 
 def streamQuery(stream: int) -> int:
-    streamSynchronize(stream)
-    return 0
+    return 0 if events.is_stream_done(current(), as_address(stream)) else _NOT_READY
+
+
+def launchHostFunc(stream: int, callback: Callable[[int], None], arg: int) -> None:
+    events.call_on_host(current(), as_address(stream), lambda: callback(arg))
+
+
+def streamAddCallback(stream: int, callback: Callable[[int, int, int], None], arg: int, flags: int = 0) -> None:
+    events.call_on_host(current(), as_address(stream), lambda: callback(stream, 0, arg))
 
 
 def streamWaitEvent(stream: int, event: int, flags: int = 0) -> None:
@@ -184,8 +203,7 @@ def eventSynchronize(event: int) -> None:
 
 
 def eventQuery(event: int) -> int:
-    eventSynchronize(event)
-    return 0
+    return 0 if events.is_event_done(current(), as_address(event)) else _NOT_READY
 
 
 def eventElapsedTime(start: int, end: int) -> float:

@@ -11,11 +11,12 @@ from cuda_clinic.standin.boundary import as_address, exposed, program_errors
 from cuda_clinic.standin.context import current
 
 
-class _InUse(list["Stream"]):
-    """The streams of the open `with` blocks. The last is the current one."""
+class _InUse:
+    """Leaving a `with` block makes the stream of the enclosing block current, whatever `use` has chosen since."""
 
     def __init__(self) -> None:
-        super().__init__([Stream.null])
+        self.stream = Stream.null
+        self.blocks = [Stream.null]
 
 
 def _handle(owner: Any) -> int:
@@ -33,7 +34,7 @@ def queue_of(stream: Any = None) -> Queue:
 
 
 def get_current_stream(device_id: int = -1) -> "Stream":
-    return current().own(_InUse)[-1]
+    return current().own(_InUse).stream
 
 
 @exposed("cupy.cuda.Event")
@@ -49,9 +50,7 @@ class Event:
 
     @property
     def done(self) -> bool:
-        """The emulator's work is always finished by the time that anyone asks, so asking is waiting."""
-        self.synchronize()
-        return True
+        return events.is_event_done(current(), self.ptr)
 
 
 def get_elapsed_time(start_event: Event, end_event: Event) -> float:
@@ -84,14 +83,16 @@ class Stream(Named):
         return f"<Stream {self.ptr} (device {self.device_id if self.ptr else -1})>"
 
     def __enter__(self) -> "Stream":
-        current().own(_InUse).append(self)
-        return self
+        current().own(_InUse).blocks.append(self)
+        return self.use()
 
     def __exit__(self, *_: object) -> None:
-        current().own(_InUse).pop()
+        in_use = current().own(_InUse)
+        in_use.blocks.pop()
+        in_use.stream = in_use.blocks[-1]
 
     def use(self) -> "Stream":
-        current().own(_InUse)[-1] = self
+        current().own(_InUse).stream = self
         return self
 
     @property
@@ -100,8 +101,7 @@ class Stream(Named):
 
     @property
     def done(self) -> bool:
-        self.synchronize()
-        return True
+        return events.is_stream_done(current(), _handle(self))
 
     def is_capturing(self) -> bool:
         return False
@@ -110,7 +110,7 @@ class Stream(Named):
         events.wait_for_stream(current(), _handle(self))
 
     def record(self, event: Event | None = None) -> Event:
-        event = event or Event(disable_timing=True)
+        event = event or Event()
         event.record(self)
         return event
 

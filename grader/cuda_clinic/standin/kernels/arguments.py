@@ -34,7 +34,7 @@ def packed(value: Any) -> np.ndarray:
         )
     if type(value) is int and not -(2**63) <= value < 2**64:
         raise OverflowError("Python int too large to convert to C long")
-    if isinstance(value, str | bytes) or not isinstance(value, int | float | complex | np.generic | np.ndarray):
+    if type(value) not in (bool, int, float, complex) and not isinstance(value, np.generic | np.ndarray):
         raise unsupported_type(value)
     return np.asarray(value).reshape(())
 
@@ -116,9 +116,10 @@ class Passed:
 
     def _check_number(self, wanted: np.dtype) -> None:
         given = self.element.dtype
-        if given.names and given.itemsize != wanted.itemsize:
+        is_opaque = given.kind in "VSU"
+        if is_opaque and given.itemsize != wanted.itemsize:
             self._mismatch(f"The record has {given.itemsize} bytes, and the parameter has {wanted.itemsize}.")
-        if given.names or (layouts.same_number(given, wanted) and given.itemsize == wanted.itemsize):
+        if is_opaque or (layouts.same_number(given, wanted) and given.itemsize == wanted.itemsize):
             return
         value, read = self.element.item(), np.frombuffer(self.argument().data, wanted)[0]
         are_integers = given.kind in "iub" and wanted.kind in "iub"
@@ -162,6 +163,8 @@ class Passed:
                 )
             lines += [difference, "The kernel finds each member by the struct's offsets, and never sees the dtype."]
             current().report("layout-mismatch", lines, layouts=layouts.both_layouts(kind, dtype, self._holder))
+            if self.stars and (allocation := current().memory.find(self.address)):
+                allocation.has_wrong_dtype = True
 
     def _check_pointer(self, pointee: Type) -> None:
         context, value = current(), self.value

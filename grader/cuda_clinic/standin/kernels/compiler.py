@@ -25,10 +25,12 @@ class Source:
     name_expressions: tuple[str, ...] = ()
     backend: str = "nvrtc"
     near: int | None = field(default_factory=lambda: current().host.line())
+    lines: tuple[int | None, ...] = ()  # in the editor, for generated source
+    substituted: str = ""  # a name of CuPy's that generated source uses, and of which ours is only a likeness
 
     def line_of(self) -> Callable[[int], int | None]:
         """The function from this source's lines to the editor's."""
-        lines = editor_lines(self.code, current().script, self.near)
+        lines = self.lines or editor_lines(self.code, current().script, self.near)
         return lambda line: lines[line - 1] if 0 < line <= len(lines) else self.near
 
     def build(self) -> Program:
@@ -46,7 +48,7 @@ class Source:
         context, first = current(), error.diagnostics[0]
         if error.unavailable_header:
             raise context.unsupported(f"the emulator does not have the header `{error.unavailable_header}`")
-        if header := substituted_header(self.code):
+        if header := self.substituted or substituted_header(self.code):
             headline = f"the kernel does not compile with the emulator's version of `{header}`"
             where = on_line(self.line_of()(first.line))
             raise context.unsupported(headline, f"CuPy's may accept it. The compiler says{where}: {first.message}")

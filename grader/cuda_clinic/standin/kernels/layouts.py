@@ -31,7 +31,7 @@ def is_bytes(dtype: np.dtype) -> bool:
 
 def same_number(first: np.dtype, second: np.dtype) -> bool:
     """Whether two dtypes hold the same bits for the same value. Signedness makes no difference."""
-    kinds = {"f" if dtype.kind == "c" else "i" if dtype.kind in "ub" else dtype.kind for dtype in (first, second)}
+    kinds = {"f" if dtype.kind == "c" else "i" if dtype.kind in "ubmM" else dtype.kind for dtype in (first, second)}
     sizes = {dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in (first, second)}
     # A kernel without the half-precision header handles halves as 16-bit integers.
     return len(sizes) == 1 and (len(kinds) == 1 or sizes == {2})
@@ -86,7 +86,7 @@ def first_difference(kind: Type, dtype: np.dtype) -> str:
             if overlaps and not in_step and (other is namesake or not other.is_bytes):
                 return (
                     f"The struct has `{ours.spelt} {ours.name}` at byte {ours.offset}, "
-                    f"where the dtype has `{other.name}`, of type {other.spelt}, at byte {other.offset}."
+                    f"where the dtype has the field `{other.name}`, of type {other.spelt}, at byte {other.offset}."
                 )
     return ""
 

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cuda_clinic.standin.boundary import as_size, expect, exposed
+from cuda_clinic.runtime.kernels import ATTRIBUTES
+from cuda_clinic.standin.boundary import expect, exposed
 from cuda_clinic.standin.context import current
 from cuda_clinic.standin.cuda.memory import MemoryPointer, UnownedMemory
-from cuda_clinic.standin.errors import through_driver
+from cuda_clinic.standin.kernels import driver
 from cuda_clinic.standin.kernels.compiler import Source
 from cuda_clinic.standin.kernels.launch import Function
 from cuda_clinic.standin.kernels.loader import Module
@@ -16,10 +17,10 @@ class _Modules(dict[object, Module]):
     """Equal source is loaded once, so kernels made from it share its `__device__` variables."""
 
 
-def _loaded(source: Source, log_stream: Any) -> Module:
+def loaded_module(source: Source, log_stream: Any = None) -> Module:
     if source.backend not in ("nvrtc", "nvcc"):
         raise ValueError(f"Invalid backend {source.backend}")
-    modules, key = current().own(_Modules), (source.code, source.options, source.name_expressions)
+    modules, key = current().own(_Modules), (source.code, source.options, source.name_expressions, source.lines)
     if key not in modules:
         module = Module()
         module._load_source(source)
@@ -39,8 +40,13 @@ def _from_file(path: str) -> Module:
     return modules[path]
 
 
-def _attribute(name: str) -> Any:
-    return property(lambda self: self.attributes[name])
+def _attribute(name: str, is_settable: bool = False) -> Any:
+    number = ATTRIBUTES.index(name)
+
+    def set_value(self: "RawKernel", value: int) -> None:
+        driver.funcSetAttribute(self.kernel.ptr, number, value)
+
+    return property(lambda self: driver.funcGetAttribute(number, self.kernel.ptr), set_value if is_settable else None)
 
 
 @exposed("cupy.RawKernel", "cupy._core.raw.RawKernel")
@@ -62,7 +68,6 @@ class RawKernel:
         _refuse_rewriting(translate_cucomplex, jitify)
         self.code, self.name, self.options, self.backend = code, name, options, backend
         self.enable_cooperative_groups, self.file_path = enable_cooperative_groups, None
-        self.preferred_shared_memory_carveout = -1
         self._source = Source(code, options, (), backend)
         self._function: Function | None = None
 
@@ -70,7 +75,7 @@ class RawKernel:
         self.kernel(grid, block, args, enable_cooperative_groups=self.enable_cooperative_groups, **options)
 
     def compile(self, log_stream: Any = None) -> None:
-        self._function = self._function or _loaded(self._source, log_stream).get_function(self.name)
+        self._function = self._function or loaded_module(self._source, log_stream).get_function(self.name)
 
     @property
     def kernel(self) -> Function:
@@ -80,34 +85,18 @@ class RawKernel:
 
     @property
     def attributes(self) -> dict[str, int]:
-        function, architecture = self.kernel._loaded, current().architecture
-        return {
-            "max_threads_per_block": function.most_threads,
-            "shared_size_bytes": function.static_shared,
-            "const_size_bytes": 0,
-            "local_size_bytes": function.local_bytes,
-            "num_regs": 0,  # registers are assigned when machine code is made, which never happens here
-            "ptx_version": architecture,
-            "binary_version": architecture,
-            "cache_mode_ca": 0,
-            "max_dynamic_shared_size_bytes": function.most_dynamic_shared,
-            "preferred_shared_memory_carveout": self.preferred_shared_memory_carveout,
-        }
+        return {name: getattr(self, name) for name in ATTRIBUTES}
 
     max_threads_per_block = _attribute("max_threads_per_block")
     shared_size_bytes = _attribute("shared_size_bytes")
+    const_size_bytes = _attribute("const_size_bytes")
     local_size_bytes = _attribute("local_size_bytes")
+    num_regs = _attribute("num_regs")
     ptx_version = _attribute("ptx_version")
     binary_version = _attribute("binary_version")
-
-    @property
-    def max_dynamic_shared_size_bytes(self) -> int:
-        return self.kernel._loaded.most_dynamic_shared
-
-    @max_dynamic_shared_size_bytes.setter
-    def max_dynamic_shared_size_bytes(self, size: int) -> None:
-        with through_driver():
-            self.kernel._loaded.allow_dynamic_shared(as_size(size))
+    cache_mode_ca = _attribute("cache_mode_ca")
+    max_dynamic_shared_size_bytes = _attribute("max_dynamic_shared_size_bytes", is_settable=True)
+    preferred_shared_memory_carveout = _attribute("preferred_shared_memory_carveout", is_settable=True)
 
 
 def _refuse_rewriting(translate_cucomplex: bool, jitify: bool | None) -> None:
@@ -142,7 +131,9 @@ class RawModule:
 
     def compile(self, log_stream: Any = None) -> None:
         if self._module is None:
-            self._module = _loaded(self._source, log_stream) if self.file_path is None else _from_file(self.file_path)
+            self._module = (
+                loaded_module(self._source, log_stream) if self.file_path is None else _from_file(self.file_path)
+            )
 
     @property
     def module(self) -> Module:

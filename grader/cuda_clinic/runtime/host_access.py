@@ -1,0 +1,96 @@
+"""The `stream-race` between the host and unfinished work that uses managed or pinned memory.
+
+The host may not touch a byte that such work writes, nor write one that it reads. Copies are the timeline's concern.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from cuda_clinic.emulator.flow.idioms import is_volatile
+from cuda_clinic.emulator.kernel import Kernel
+from cuda_clinic.emulator.naming import element, on_line, sentence, title
+from cuda_clinic.emulator.streams import VERBS, Stream, Use
+from cuda_clinic.findings import Finding, other_lines
+from cuda_clinic.runtime.host import Host
+from cuda_clinic.runtime.timeline import Moment, Timeline
+from cuda_clinic.runtime.tripwire import Tripwire, Watch, pages_of
+
+_USES_KEPT = 64
+
+
+@dataclass(frozen=True)
+class _Unfinished:
+    what: str
+    line: int | None
+    use: Use
+    ready: Moment
+
+    def covers(self, address: int) -> bool:
+        use = self.use
+        offset = address - use.allocation.address
+        return use.start <= offset < use.stop and (use.mask is None or bool(use.mask[offset - use.start]))
+
+
+def _signals_the_host(kernel: Kernel) -> bool:
+    """Whether a kernel has a system-wide fence or atomic, or a volatile access, for which the host may be polling."""
+    return any(
+        "sys" in each.modifiers or (is_volatile(each) and not {"shared", "local"} & set(each.modifiers))
+        for each in kernel.instructions
+    )
+
+
+class HostAccess:
+    def __init__(self, host: Host, timeline: Timeline, tripwire: Tripwire, add: Callable[[Finding], None]) -> None:
+        self._host, self._timeline, self._tripwire, self._add = host, timeline, tripwire, add
+        self._unfinished: dict[object, _Unfinished] = {}  # oldest first
+        self._kernel: Kernel | None = None
+        tripwire.sources.append(self._watches)
+
+    @contextlib.contextmanager
+    def launching(self, kernel: Kernel) -> Iterator[None]:
+        """The work that is submitted in this block is a launch of `kernel`."""
+        self._kernel = kernel
+        try:
+            yield
+        finally:
+            self._kernel = None
+
+    def submitted(self, stream: Stream, what: str, line: int | None, uses: Sequence[Use]) -> None:
+        visible = [use for use in uses if use.allocation.space != "device"]
+        if not visible or what == "the copy" or (self._kernel and _signals_the_host(self._kernel)):
+            return
+        ready = self._timeline.record(stream)
+        for use in visible:
+            key = stream.id, line, use.allocation, use.action, use.start, use.stop
+            self._unfinished.pop(key, None)
+            self._unfinished[key] = _Unfinished(what, line, use, ready)
+        if self._kernel is None:  # the timeline arms it after a launch
+            self._tripwire.arm()
+
+    def _watches(self) -> Iterator[Watch]:
+        self._unfinished = {
+            key: work
+            for key, work in list(self._unfinished.items())[-_USES_KEPT:]
+            if not work.use.allocation.freed and not self._timeline.may_be_known(work.ready)
+        }
+        for work in self._unfinished.values():
+            use = work.use
+            pages = pages_of(use.allocation, use.start, use.stop)
+            yield Watch(pages, partial(self._touched, work), work.covers, readable=use.action == "read")
+
+    def _touched(self, work: _Unfinished, line: int, address: int) -> None:
+        allocation, reads = work.use.allocation, work.use.action == "read"
+        place = element(self._host, allocation, address - allocation.address, 1)
+        host_does, device_is = ("changes", "reading") if reads else ("uses", "writing")
+        lines = [
+            f"the host {host_does} memory that the device may still be {device_is}",
+            sentence(
+                f"{work.what}{on_line(work.line)} {VERBS[work.use.action]} {title(self._host, allocation)}, "
+                f"which is {allocation.space} memory"
+            ),
+            f"That work only joins a queue, and line {line} reaches {place} before the host has waited for it.",
+            f"So {'the work may see either contents' if reads else 'the host may find the old contents, or the new'}.",
+        ]
+        self._add(Finding("stream-race", "error", line, "\n".join(lines), other_lines(line, [work.line])))
