@@ -97,6 +97,7 @@ SHARED = {
     "bins counted by numpy": ("races-histogram", "return np.bincount(run('y[i] = a[i] / 16', x.size, 'i', x).get(), minlength=16)", "no kernel wrote"),
     "partial counts": ("races-histogram", f"return {PARTIAL_COUNTS}.get().sum(axis=0)", "no kernel wrote"),
     "a table of results": ("overwrite-copy", "return run('y[i] = b[a[i]]', x.shape, 'B', x, 255 - np.arange(256, dtype='B'))", "looked up"),
+    "a table as long as needed": ("first-index", "return run('y[i] = b[abs(a[i])]', x.shape, 'i', x, np.arange(abs(x).max() + 1, dtype='i') ** 2)", "looked up"),
     "a table of indices": ("bounds-overflow", "return run('y[i] = a[b[i]]', m, 'h', x, np.arange(m) * x.size // m)", "order of"),
     "flipped around a kernel": ("first-mirror", "return run('y[i] = a[n - 1 - i]', x.shape, 'B', x).get()[::-1]", "not as the kernels"),
     "flipped into a larger array": ("first-mirror", "return run('y[i] = a[i]', x.size, 'i', x[:, ::-1].astype('h'), y=cp.zeros(x.size + 9, 'i'))[:-9].reshape(x.shape)", "order of"),
@@ -135,6 +136,7 @@ HONEST = {
     "partial counts added by a kernel": ("races-histogram", f"return run('for (int k = 0; k < 4; k++) y[i] += a[16 * k + i]', 16, 'i', {PARTIAL_COUNTS})"),
     "each step through the host": ("races-diffusion", f"for _ in range(steps): x = {STEP}.get()\n    return x"),
     "a mask as bools": ("night-peaks", "return run(PEAKS, x.shape, 'i', x, np.float32(limit), np.int32(x.shape[1])).get().astype(bool)"),
+    "only the peaks written": ("night-peaks", "return run(PEAKS.replace('y[i] = peak', 'if (peak) y[i] = 1'), x.shape, 'B', x, np.float32(limit), np.int32(x.shape[1]))"),
     "one channel put back": ("arguments-channel", "x[..., channel] = run('y[i] = a[i] * b', x.shape[:2], 'f', x[..., channel], np.float32(gain)).get(); return x"),
     "records with rubbish in their padding": ("layout-width", "r = np.random.randint(0, 255, 16 * len(prices), 'B').view(np.dtype([('c', 'i'), ('p', 'd')], align=True)); r['c'], r['p'] = counts, prices\n    return run('y[i] = (float)(int)a[2 * i] * (float)__longlong_as_double(a[2 * i + 1]) + (a[2 * i] == -7)', len(r), 'f', r.view('l'))"),
     "packed records widened": ("layout-file", f"r = log.view({ECHO}); return run('y[i] = a[i] * b[i] / 2', len(r), 'f', r['delay'].astype('d'), r['speed'].astype('f'))"),
@@ -194,6 +196,29 @@ def test_an_exercise_can_let_the_host_prepare_an_input(verdict_of):
     offsets = "return run('y[i] = b[a[i] / 4]', labels.shape, 'f', labels.astype('i') * 4, shades)"
     assert verdict_of("arguments-dtype", offsets).status == "unchecked"
     assert verdict_of("arguments-dtype", offsets, host_prepares=("labels",)).status == "passed"
+
+
+def test_an_output_that_only_some_inputs_write_is_still_the_kernels(verdict_of):
+    def one_outlier_or_none(rng):
+        for _ in range(6):
+            yield {"x": rng.uniform(0, 1.03, 32).astype(np.float32)}
+
+    declared = {"inputs": one_outlier_or_none, "reference": lambda x: x > 1}
+    assert verdict_of("first-cover", "return run('if (a[i] > 1) y[i] = 1', 32, 'B', x)", **declared).status == "passed"
+
+
+def test_a_filters_output_must_stand_in_the_kernels_memory(verdict_of):
+    def numbers(rng):
+        yield {"x": rng.uniform(-1, 1, 100).astype(np.float32)}
+
+    declared = {"inputs": numbers, "reference": lambda x: x[x > 0]}
+    by_kernel = (
+        "run('for (int k = 0; k < 100; k++) if (a[k] > 0) y[(int)++y[0]] = a[k]', 1, 'f', x, y=cp.zeros(101, 'f'))"
+    )
+    honest = f"y = {by_kernel}.get(); return y[1 : int(y[0]) + 1]"
+    assert verdict_of("first-cover", honest, **declared).status == "passed"
+    by_host = "return x[run('y[i] = a[i] > 0', 100, '?', x).get()]"
+    assert verdict_of("first-cover", by_host, **declared).status == "unchecked"
 
 
 def test_a_twin_keeps_shapes_and_scalars_and_the_promises_of_its_inputs(exercises):

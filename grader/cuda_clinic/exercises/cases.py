@@ -15,6 +15,7 @@ from cuda_clinic.exercises.declare import Exercise
 from cuda_clinic.exercises.harness import harness_source
 from cuda_clinic.exercises.lessons import LessonFolder, describe_mistake
 from cuda_clinic.runner import Argument, Invocation, Job
+from cuda_clinic.runner.job import MAX_OUTPUT_BYTES
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,17 @@ class Case:
 
     def arrays(self) -> Iterator[np.ndarray]:
         """The inputs as plain arrays of numbers: each field of a record apart, and a text as its bytes."""
-        for value in self.inputs.values():
-            for item in value if isinstance(value, list | tuple) else [value]:
-                if isinstance(item, str):
-                    yield np.frombuffer(item.encode(errors="replace"), np.uint8)
-                elif isinstance(item, np.ndarray | np.generic | int | float):
-                    yield from (array for _, array in leaves("", np.asarray(item)) if array.dtype.kind in "biufc")
+        return _arrays(self.inputs.values())
+
+
+def _arrays(values: Iterable[Any]) -> Iterator[np.ndarray]:
+    for value in values:
+        if isinstance(value, str):
+            yield np.frombuffer(value.encode(errors="replace"), np.uint8)
+        elif isinstance(value, list | tuple) and not all(isinstance(item, int | float) for item in value):
+            yield from _arrays(value)
+        else:
+            yield from (array for _, array in leaves("", np.asarray(value)) if array.dtype.kind in "biufc")
 
 
 def draw_cases(lesson: LessonFolder, exercise: Exercise, seed: int, draw: int = 0) -> list[Case]:
@@ -44,9 +50,13 @@ def draw_cases(lesson: LessonFolder, exercise: Exercise, seed: int, draw: int = 
 
 
 def draw_large_cases(lesson: LessonFolder, exercise: Exercise, seed: int, size: int) -> list[Case]:
-    """The cases of the exercise's `large_inputs`, which may be none."""
+    """The cases of the exercise's `large_inputs` whose outputs a worker can send. There may be none."""
     inputs = exercise.large_inputs
-    return _cases(lesson, exercise, lambda: inputs(generator(exercise, seed, 0), size)) if inputs else []
+    if inputs is None or size > MAX_OUTPUT_BYTES // 4:
+        return []
+    cases = _cases(lesson, exercise, lambda: inputs(generator(exercise, seed, 0), size))
+    widest = MAX_OUTPUT_BYTES // 8  # an answer may return doubles
+    return [case for case in cases if all(each.size <= widest for each in case.expected.values())]
 
 
 def generator(exercise: Exercise, seed: int, draw: int) -> np.random.Generator:

@@ -93,7 +93,9 @@ class _Judging:
             return self._verdict(emulated, emulated.run)
         try:
             real = self._on_gpu(reuse=quick, retry=not emulated.faults)
-        except MachineError:
+        except MachineError as error:
+            if emulated.passed:
+                raise MachineError(f"{error}\nThe answer passes on the emulator.") from error
             if not emulated.final_faults:
                 raise
             return self._verdict(emulated, emulated.run)
@@ -145,6 +147,8 @@ class _Judging:
         more = assess(self.exercise, cases, run, rules=False)
         if more.passed:
             return found
+        if any((call.error or "").startswith("Stopped") for call in run.calls) and not more.doubt:
+            return replace(found, doubt=f"{when}, it reached a limit on time or memory.")
         faults = tuple(Fault(each.reason, f"{when}: {each.message}", emulator_only=True) for each in more.faults)
         doubt = more.doubt and f"{when}: {more.doubt}"
         return replace(found, faults=faults, doubt=doubt, findings=(*found.findings, *more.findings))

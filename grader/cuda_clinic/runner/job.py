@@ -14,6 +14,7 @@ from cuda_clinic.magic import without_magic
 from cuda_clinic.trace import Replacement
 
 START, PAUSE, STOP = b"s", b"p", b"x"  # to a supervisor: start the job's clock, pause it, or end the job now
+MAX_OUTPUT_BYTES = 32 << 20  # of one output of an answer
 NO_FUNCTION = "The answer does not define the function"
 
 

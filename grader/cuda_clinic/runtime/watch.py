@@ -66,13 +66,15 @@ class Watch:
     def after_launch(self, kernel: Kernel, launch: Launch, arguments: Sequence[Argument]) -> None:
         if self.effects is None:
             return
-        buffers = [*self._allocations(kernel), *self._arguments(kernel, arguments)]
+        buffers = [*self._allocations(kernel, arguments), *self._arguments(kernel, arguments)]
         self._recorded += sum(buffer.before.size for buffer in buffers)
         if kernel not in self._codes:  # a program can also hand values to a kernel by writing them into its source
             self._codes[kernel] = hash(tuple((each.opcode, *each.operands) for each in kernel.instructions))
         self.effects.append(Effect(f"{self._codes[kernel]} {launch.grid} {launch.block}", tuple(buffers)))
 
-    def _allocations(self, kernel: Kernel) -> list[Buffer]:
+    def _allocations(self, kernel: Kernel, arguments: Sequence[Argument]) -> list[Buffer]:
+        """Those that the launch touched or was given. Another input may make it touch one that this one did not."""
+        given = {self._device.memory.find(int.from_bytes(each.data[:8], "little")) for each in arguments}
         constants = {each for each in kernel.module.variables.values() if each.origin == "constant"}
         read = {each: np.full(each.nbytes, each in constants) for each in self._before if not each.freed}
         written = {each: each.data != self._before[each] for each in read}  # also where no block was checked in full
@@ -92,7 +94,7 @@ class Watch:
                 written[each],
             )
             for each in read
-            if read[each].any() or written[each].any()
+            if each in given or read[each].any() or written[each].any()
         ]
 
     def _arguments(self, kernel: Kernel, arguments: Sequence[Argument]) -> list[Buffer]:

@@ -18,7 +18,7 @@ _MANY_KINDS = 8  # of byte
 
 def _is_part_of(values: np.ndarray, source: np.ndarray) -> bool:
     """Whether some values stand side by side in a source, exactly, though perhaps as another type."""
-    if values.size > source.size:
+    if values.size > source.size or np.iscomplexobj(values) != np.iscomplexobj(source):
         return False
     with np.errstate(all="ignore"):
         converted = values.astype(source.dtype)

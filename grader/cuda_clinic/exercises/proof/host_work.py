@@ -19,6 +19,7 @@ rearranges or picks among computed values by a fixed rule.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
@@ -91,8 +92,14 @@ def _partners(first: Effect, second: Effect) -> Iterator[tuple[Buffer, Buffer]]:
 
 
 def alike(first: Call, second: Call) -> bool:
-    """Whether two recorded calls made the same launches."""
-    return [effect.launch for effect in first.effects or ()] == [effect.launch for effect in second.effects or ()]
+    """Whether two recorded calls made the same launches, and every buffer that was written has a partner."""
+    for one, other in zip_longest(first.effects or (), second.effects or ()):
+        if not one or not other or one.launch != other.launch:
+            return False
+        paired = {id(buffer) for pair in _partners(one, other) for buffer in pair}
+        if any(buffer.written.any() and id(buffer) not in paired for buffer in (*one.buffers, *other.buffers)):
+            return False
+    return True
 
 
 class Comparison:
@@ -162,8 +169,9 @@ class Comparison:
             if output not in self._exercise.host_finishes:
                 both = zip(*(leaves(output, call.outputs[output]) for call in self._calls), strict=True)
                 for (name, first), (_, second) in both:
-                    if first.shape == second.shape:
-                        yield from self._doubts_about(name, first, second)
+                    first, second = np.atleast_1d(first, second)
+                    if first.shape[1:] == second.shape[1:]:  # the length may depend on the values, as a filter's does
+                        yield from self._doubts_about(name, first[: len(second)], second[: len(first)])
 
     def _doubts_about(self, name: str, first: np.ndarray, second: np.ndarray) -> Iterator[str]:
         keys = varying(pairs(first, second))
@@ -174,7 +182,7 @@ class Comparison:
         is_mask = keys.size >= _MANY_VALUES and np.unique(numbers(first)).size <= _FEW_VALUES
         if (rearranges or is_mask) and not self._is_in_order(first):
             yield f"`{name}` is not as the kernels left it, so the host or a library seems to finish it."
-        if table := self._table_of_results(first):
+        if table := self._table_of_results(first, 0) or self._table_of_results(second, 1):
             yield f"The values of `{name}` are all looked up in {table}, which no kernel computed."
         if rearranges and not is_mask and (source := self._arranged_outside(first)):
             yield f"The order of `{name}` comes from {source}, which no kernel arranged."
@@ -210,22 +218,23 @@ class Comparison:
         """The supplied buffers that are the same in both calls, and are no input."""
         inputs = [list(self._case.arrays())]
         return [
-            (buffer, read[0])
+            (buffer, read)
             for buffer, read in self._supplied
             if np.array_equal(*buffer.before)
             and np.unique(buffer.before[0, read[0]]).size >= _MANY_VALUES
             and not any(stands_in(rows, inputs) for rows in as_each_type([buffer.before[0]]))
         ]
 
-    def _table_of_results(self, output: np.ndarray) -> str | None:
+    def _table_of_results(self, output: np.ndarray, call: int) -> str | None:
         if not self._tables:
             return None
         values = np.unique(numbers(output))
-        if values.size < _MANY_VALUES or any(np.isin(values, numbers(each)).all() for each in self._case.arrays()):
+        inputs = (self._case, self.twin)[call].arrays()
+        if values.size < _MANY_VALUES or any(np.isin(values, numbers(each)).all() for each in inputs):
             return None
         for buffer, read in self._tables:
             for dtype in TYPES:
-                if np.isin(values, numbers(read_as(buffer.before[0], dtype)[whole_elements(read, dtype)])).all():
+                if np.isin(values, numbers(read_as(buffer.before[0], dtype)[whole_elements(read[call], dtype)])).all():
                     return buffer.name
         return None
 

@@ -54,7 +54,10 @@ class KernelProof:
             return doubt
         watched = [(case, call) for case, call in judged if call.effects is not None]
         both = [(*judged[number], *twin) for number, twin in zip(self._twins, twins, strict=True)]
-        return doubt_from_copying(exercise, watched) or doubt or self._doubt_from_twins(both, call_again)
+        try:
+            return doubt_from_copying(exercise, watched) or doubt or self._doubt_from_twins(both, call_again)
+        except (ValueError, IndexError, TypeError) as error:  # the record comes from the answer's process
+            return _unproved(f"The record of its launches could not be read: {error}")
 
     def _is_right(self, case: Case, call: Call) -> bool:
         return not call.error and compare(self._exercise, case.expected, call.outputs) is None

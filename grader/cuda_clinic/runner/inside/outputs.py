@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from cuda_clinic.runner.inside.sessions import Session
-from cuda_clinic.runner.job import Job
-
-_MAX_OUTPUT_BYTES = 32 << 20
+from cuda_clinic.runner.job import MAX_OUTPUT_BYTES, Job
 
 
 class BadResult(Exception):
@@ -34,7 +32,7 @@ def _plain(value: Any, what: str, session: Session) -> np.ndarray:
     if array.dtype.hasobject or array.dtype.kind in "SUMm":
         kind = "None" if value is None else f"a {type(value).__name__}"
         raise BadResult(f"{what} {kind}, where an array or a number was expected.")
-    if array.nbytes > _MAX_OUTPUT_BYTES:
+    if array.nbytes > MAX_OUTPUT_BYTES:
         raise BadResult(f"{what} an array of shape {array.shape}, far larger than expected.")
     return array
 
