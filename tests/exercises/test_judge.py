@@ -258,6 +258,9 @@ def test_a_fixed_grid_meets_an_input_that_outgrows_it(hear, runner):
     verdict = hear(fixed, "gpu", runner=MockGpuRunner(runner, lambda run, reuse: run), declared={"large_inputs": large})
     assert verdict.status == "failed"
     assert verdict.message.startswith("With more elements than the grid's 224 threads: 1 of the 225 values")
+    growing_blocks = edited("(n + 31) // 32,), (32,)", "2,), ((n + 1) // 2,)")
+    assert hear(growing_blocks, declared={"large_inputs": large}).reasons[0] == "launch-config"
+    assert sizes[-1] == 2049
 
 
 def test_many_launches_that_finish_are_slow_and_a_host_loop_is_endless(hear):

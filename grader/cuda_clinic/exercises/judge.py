@@ -18,6 +18,7 @@ from cuda_clinic.findings import Backend, Call, Run, distinct
 from cuda_clinic.runner import Invocation, Job, Runner, choose_backend
 from cuda_clinic.trace import Trace
 
+_LARGEST_BLOCK = 1024
 # Errors that a GPU raises for reasons outside the program.
 _GPU_TROUBLE = re.compile(
     r"OutOfMemory|MemoryAllocation|OUT_OF_MEMORY|ECC|Unavailable|UNAVAILABLE|NoDevice|NO_DEVICE|ErrorUnknown"
@@ -195,12 +196,17 @@ class _Judging:
 
 
 def _threads_of_fixed_grid(traces: Sequence[Trace]) -> int:
-    """The most threads along an axis on which some kernel's grid was the same in every launch; 0 if there is none."""
+    """The most threads that fit along an axis on which a kernel always had the same blocks; 0 if there is none."""
     sizes = defaultdict(set)
     for launch in (launch for trace in traces for launch in trace.launches):
-        for axis, (blocks, threads) in enumerate(zip(launch.grid, launch.block, strict=True)):
-            sizes[launch.kernel, axis].add(blocks * threads)
-    return max((max(seen) for seen in sizes.values() if len(seen) == 1 and seen != {1}), default=0)
+        for axis, size in enumerate(zip(launch.grid, launch.block, strict=True)):
+            sizes[launch.kernel, axis].add(size)
+    most = 0
+    for seen in sizes.values():
+        blocks, threads = map(set, zip(*seen, strict=True))
+        if len(blocks) == 1 and seen != {(1, 1)}:
+            most = max(most, max(blocks) * (max(threads) if len(threads) == 1 else _LARGEST_BLOCK))
+    return most
 
 
 def _about_values(right: int, tried: int) -> str:
