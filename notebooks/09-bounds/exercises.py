@@ -23,8 +23,8 @@ def series(rng: np.random.Generator, sizes: Sizes = (5, 2, 64, 65, 66, 128, 1100
         yield {"readings": rng.uniform(-20, 40, n).astype(np.float32)}
 
 
-def temperatures(rng: np.random.Generator, sizes: Sizes = (7, 128, 129, 1, 300, 1100)) -> Inputs:
-    for n in sizes:
+def temperatures(rng: np.random.Generator, sizes: Sizes = (7, 128, 129, 1, 300, 1100, 300_007)) -> Inputs:
+    for n in sizes:  # the last size exposes a grid that grows only up to a limit
         yield {"celsius": spanning(rng, -60, 100, n, np.float32)}
 
 

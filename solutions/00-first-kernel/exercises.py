@@ -19,8 +19,8 @@ def whole_blocks(rng: np.random.Generator, counts: Sizes = (1, 2, 3, 33)) -> Inp
         yield {"x": spanning(rng, -top, top, 32 * blocks, np.int32)}
 
 
-def temperatures(rng: np.random.Generator, sizes: Sizes = (40, 32, 33, 1, 95, 1031)) -> Inputs:
-    for n in sizes:
+def temperatures(rng: np.random.Generator, sizes: Sizes = (40, 32, 33, 1, 95, 1031, 300_007)) -> Inputs:
+    for n in sizes:  # the last size exposes a grid that grows only up to a limit
         yield {"celsius": spanning(rng, -60, 100, n, np.float32)}
 
 

@@ -21,6 +21,11 @@ def vectors(rng: np.random.Generator, sizes: Sizes = (7, 100, 1, 1024, 1025, 210
         yield {"values": spanning(rng, -top, top, n, np.int32)}
 
 
+def vectors_of_any_length(rng: np.random.Generator) -> Inputs:
+    yield from vectors(rng)
+    yield from vectors(rng, [300_007])  # this exposes a grid that grows only up to a limit
+
+
 def vectors_and_gains(rng: np.random.Generator, sizes: Sizes = (7, 64, 1025)) -> Inputs:
     """The two sources differ in one digit, then in their length, and then in a sign."""
     for n, step in zip(sizes, (4, 10, -8), strict=False):
@@ -100,7 +105,7 @@ EXERCISES = (
         title="A launch that is accepted",
         function="increment",
         points=2,
-        inputs=vectors,
+        inputs=vectors_of_any_length,
         reference=lambda values: values + 1,
         large_inputs=lambda rng, n: vectors(rng, [n]),
         hints=(

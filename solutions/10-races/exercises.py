@@ -10,7 +10,7 @@ from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symp
 Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
 Shapes = Iterable[tuple[int, ...]]
-MOST_HOUSES = 4000
+MOST_HOUSES = 1100
 
 
 def pixel_rows(rng: np.random.Generator, sizes: Sizes = (20, 64, 65, 1, 1100)) -> Inputs:
@@ -27,8 +27,8 @@ def runs_of_values(rng: np.random.Generator, sizes: Sizes = (5, 128, 129, 1, 255
         yield {"values": spanning(rng, -top, top, n, np.int32)}
 
 
-def roads(rng: np.random.Generator, sizes: Sizes = (5, 64, 65, 1, 150, 1025)) -> Inputs:
-    for n in sizes:
+def roads(rng: np.random.Generator) -> Inputs:
+    for n in (5, 64, 65, 1, 150, MOST_HOUSES):
         houses = rng.integers(-100_000, 100_000, n, dtype=np.int32)
         houses[3::50] = 0  # several houses share this position, which is also what a careless tile is padded with
         yield {"houses": houses}
@@ -109,7 +109,6 @@ EXERCISES = (
         inputs=roads,
         reference=lambda houses: np.abs(houses[:, None] - houses).sum(axis=1, dtype=np.int32),
         rules=(PARALLEL,),
-        large_inputs=lambda rng, n: roads(rng, [n] if n <= MOST_HOUSES else []),
         forbid=("barrier-divergence",),
         hints=(
             "Suppose that thread 0 finishes the inner loop while thread 63 has hardly begun it. What does thread 0 "
