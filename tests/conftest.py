@@ -29,6 +29,8 @@ def _lacks(marker):
         return "CLINIC_PYTHON is set, so nothing is installed" if os.environ.get("CLINIC_PYTHON") else None
     if marker == "root":
         return "it needs root and debootstrap" if os.geteuid() or not shutil.which("debootstrap") else None
+    if marker == "node":
+        return None if shutil.which("npm") else "npm is not installed"
     if marker == "nvcc":
         return _problem(find_nvcc)
     return None if shutil.which("chromium") or shutil.which("chromium-browser") else "chromium is not installed"
@@ -37,7 +39,7 @@ def _lacks(marker):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and "slow" not in item.config.option.markexpr:
         pytest.skip("it takes minutes; run it with -m slow")
-    for marker in ("install", "gpu", "sandbox", "browser", "nvcc", "root"):
+    for marker in ("install", "gpu", "sandbox", "browser", "node", "nvcc", "root"):
         if item.get_closest_marker(marker) and (reason := _lacks(marker)):
             required = marker in os.environ.get("CLINIC_TESTS_REQUIRE", "").split(",")
             (pytest.fail if required else pytest.skip)(reason)

@@ -19,8 +19,6 @@ def clinic_start(folder):
     log = folder / "lab.log"
     private = {name: str(folder / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")}
     command = [sys.executable, "-m", "cuda_clinic", "start", "--no-browser", "--ip", "127.0.0.1", "--port", "0"]
-    # The test asks JupyterLab itself to scroll to a cell, and whether its kernel is ready.
-    command.append("--LabApp.expose_app_in_browser=True")
     with log.open("w") as file:
         server = subprocess.Popen(
             command, cwd=folder, env={**os.environ, **private}, stdin=subprocess.DEVNULL, stdout=file, stderr=file
@@ -57,6 +55,71 @@ class Lab:
 
     def __init__(self, page):
         self.page = page
+        self.errors = []
+        page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
+        page.on("dialog", lambda dialog: dialog.accept())  # leaving a page that has unsaved changes
+
+    def open(self, lesson):
+        self.command("docmanager:open", path=f"{lesson}/{lesson}.ipynb")
+        self.wait_for_notebook(lesson)
+
+    def close_notebook(self):
+        """Save the notebook in front, end its kernel and close it."""
+        self.page.evaluate(
+            """async () => {
+                const panel = jupyterapp.shell.currentWidget;
+                await panel.context.save();
+                await panel.sessionContext.shutdown();
+                panel.dispose();
+            }"""
+        )
+
+    def discard_tabs(self):
+        """Close all but the start page, unsaved. Their kernels go on."""
+        self.page.evaluate(
+            """() => {
+                for (const tab of [...jupyterapp.shell.widgets("main")])
+                    if (tab.context?.path != "Start.md") tab.dispose();
+            }"""
+        )
+
+    def reload(self):
+        self.page.reload()
+        self.page.wait_for_function("window.jupyterapp")
+        self.page.evaluate("async () => { await jupyterapp.restored }")
+
+    def text(self):
+        """Of the selected cell."""
+        return self.page.evaluate("jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.getSource()")
+
+    def set_text(self, text, new):
+        """Replace what the first cell that holds `text` says, without running it."""
+        cell = self.cell(text)
+        self.page.evaluate(
+            "new_ => jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.setSource(new_)", new
+        )
+        return cell
+
+    def add_cell(self, text):
+        """At the top of the notebook, so that it is the first to hold its text."""
+        self.page.evaluate(
+            """source => {
+                jupyterapp.shell.currentWidget.model.sharedModel.insertCell(0, {cell_type: "code", source})
+            }""",
+            text,
+        )
+        return self.cell(text)
+
+    def cursor_line(self):
+        """The number and the text of the line where typing would go."""
+        self.page.wait_for_function("document.activeElement.matches('.cm-content')")
+        return self.page.evaluate(
+            """() => {
+                const editor = jupyterapp.shell.currentWidget.content.activeCell.editor;
+                const {line} = editor.getCursorPosition();
+                return [line + 1, editor.getLine(line).trim()];
+            }"""
+        )
 
     def command(self, name, **arguments):
         self.page.evaluate("async ([n, a]) => { await jupyterapp.commands.execute(n, a) }", [name, arguments])
@@ -88,13 +151,16 @@ class Lab:
         )
         return self.page.locator(f'[id="{panel}"] .jp-Cell[data-windowed-list-index="{index}"]')
 
+    def start(self, cell):
+        cell.locator(".cm-content").focus()
+        self.page.keyboard.press("Control+Enter")
+
     def run(self, text):
         """Run that cell with Ctrl+Enter, and return its output area once the kernel has finished."""
         cell = self.cell(text)
         prompt = cell.locator(".jp-InputArea-prompt")
         before = prompt.text_content()
-        cell.locator(".cm-content").focus()
-        self.page.keyboard.press("Control+Enter")
+        self.start(cell)
         expect(prompt).to_have_text(re.compile(rf"^(?!{re.escape(before)})\[\d+\]:"))
         return cell.locator(".jp-OutputArea")
 

@@ -1,16 +1,76 @@
-"""A student's way through the first exercise of lesson 01, in real JupyterLab."""
+"""Lesson 01 in real JupyterLab, with the extension and without. The tests share one server and one page."""
 
+import json
 import re
 
 import pytest
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
+from cuda_clinic.exercises import bundled, find_answers, load_lesson, read_notebook  # noqa: E402
 from tests.notebook.lab_driver import clinic_start, open_lab  # noqa: E402
 
+pytestmark = pytest.mark.browser
+
+LESSON = "01-pointer-overwrite"
+NOTEBOOK = f"{LESSON}/{LESSON}.ipynb"
 ANSWER = "%%exercise overwrite-copy"
 CHECK = 'check("overwrite-copy")'
+BUG = "d_image = image.ctypes.data"
 FIX = "runtime.memcpy(d_image, image.ctypes.data, image.nbytes, runtime.memcpyHostToDevice)"
+KERNEL_LINE = "if (i < n) pixels[i] = 255 - pixels[i];"
+
+
+def answers_in(part):
+    lesson = load_lesson(bundled(part) / LESSON)
+    return find_answers(read_notebook(lesson.notebook), lesson).sources
+
+
+STARTER = answers_in("notebooks")["overwrite-copy"]
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    return tmp_path_factory.mktemp("student") / "work"
+
+
+@pytest.fixture(scope="module")
+def browser(work, private_jupyter):
+    with clinic_start(work.parent) as address, open_lab(address) as lab:
+        lab.wait_for_notebook("00-first-kernel")
+        lab.close_notebook()
+        yield lab
+
+
+def fresh_lesson(lab, work, extension):
+    """Lesson 01 as it was released, with no progress. Its kernel may be that of an earlier test."""
+    if lab.page.evaluate("jupyterapp.hasPlugin('cuda-clinic:lessons')") != extension:
+        path = work / ".clinic/jupyter/labconfig/page_config.json"
+        config = json.loads(path.read_text())
+        config["disabledExtensions"]["cuda-clinic"] = not extension
+        path.write_text(json.dumps(config))
+        lab.reload()
+        assert lab.page.evaluate("jupyterapp.commands.hasCommand('cuda-clinic:check')") == extension
+    lab.discard_tabs()
+    (work / NOTEBOOK).write_bytes((bundled("notebooks") / NOTEBOOK).read_bytes())
+    for name in ("progress.json", "memory.json"):
+        (work / ".clinic" / name).unlink(missing_ok=True)
+    lab.errors.clear()
+    lab.open(LESSON)
+
+
+@pytest.fixture
+def lab(browser, work):
+    fresh_lesson(browser, work, extension=True)
+    yield browser
+    assert [error for error in browser.errors if "cuda-clinic" in error] == []
+
+
+@pytest.fixture
+def plain(browser, work):
+    """JupyterLab with the extension switched off."""
+    fresh_lesson(browser, work, extension=False)
+    return browser
 
 
 def visible(output, selector):
@@ -21,78 +81,218 @@ def reads(output, text):
     expect(output).to_contain_text(text, use_inner_text=True)
 
 
-def answer_a_prediction(lab):
+def row_of_lesson_01(lab):
+    return lab.open_start_page().get_by_role("row").filter(has_text=re.compile(r"^\s*01 "))
+
+
+def colour(editor, word):
+    token = editor.locator(".cm-line span").filter(has_text=re.compile(f"^{word}$")).last
+    return token.evaluate("token => getComputedStyle(token).color")
+
+
+def test_a_kernel_string_is_coloured_indented_and_commented_as_cpp(lab):
+    cell, keys = lab.cell(ANSWER), lab.page.keyboard
+    assert colour(cell, "__global__") == colour(cell, "import") != colour(cell, "255")
+
+    def edit():
+        lab.set_text(ANSWER, STARTER).locator(".cm-line", has_text=KERNEL_LINE).click()
+        keys.press("End")
+        keys.type("\nif (i == 0) {\nn = 1;\n}")
+        keys.press("ArrowUp")
+        keys.press("Control+/")
+        cell.locator(".cm-line", has_text=BUG).click()
+        keys.press("Control+/")
+        return lab.text()
+
+    added = f"{KERNEL_LINE}\n    if (i == 0) {{\n        // n = 1;\n    }}"
+    expected = STARTER.replace(KERNEL_LINE, added).replace(BUG, f"# {BUG}")
+    # CodeMirror parses for 20 ms after a key, so on a busy machine any language can miss one.
+    assert any(edit() == expected for _ in range(20)), lab.text()
+
+
+def test_cpp_cells_and_cu_files_are_cpp(lab, work):
+    program = "__global__ void k() {\n    int n = 1;\n}"
+    for magic in ("%%cuda --cpp", "%%exercise some-id --cpp"):
+        cell = lab.add_cell(f"{magic}\n{program}")
+        assert colour(cell, "__global__") == colour(cell, "void") != colour(cell, "1")
+        cell.locator(".cm-line", has_text="int n").click()
+        lab.page.keyboard.press("Control+/")
+        assert "    // int n = 1;" in lab.text()
+    (work / "program.cu").write_text(program)
+    lab.command("docmanager:open", path="program.cu")
+    editor = lab.page.locator(".jp-FileEditor")
+    assert colour(editor, "__global__") == colour(editor, "void") != colour(editor, "1")
+
+
+def test_a_finding_marks_its_line_and_leads_there_after_an_edit_too(lab):
+    output, cell = lab.run(ANSWER), lab.cell(ANSWER)
+    mark = cell.locator(".clinic-mark", has_text=KERNEL_LINE)
+    expect(mark).to_have_attribute("data-finding", "error[host-pointer]")
+    expect(mark).not_to_have_class(re.compile("clinic-faded"))
+    finding = output.locator(".clinic-live .clinic-error", has_text=KERNEL_LINE)
+    finding.locator("b").first.click()
+    assert lab.cursor_line() == [9, KERNEL_LINE]
+
+    lab.page.keyboard.press("Control+Home")
+    lab.page.keyboard.type("# a note\n")
+    expect(mark).to_have_class(re.compile("clinic-faded"))
+    lab.page.keyboard.press("F8")
+    assert lab.cursor_line() == [10, KERNEL_LINE]
+    lab.page.keyboard.press("Control+Home")
+    finding.get_by_role("link").first.press("Enter")
+    assert lab.cursor_line() == [10, KERNEL_LINE]
+
+    lab.retype_line(ANSWER, BUG, FIX)
+    reads(lab.run(ANSWER), "245")
+    expect(cell.locator(".clinic-mark")).to_have_count(0)
+
+
+def test_check_judges_the_text_as_it_stands_and_progress_is_live(lab):
+    reads(lab.run(ANSWER), "error[host-pointer]")
+    lab.retype_line(ANSWER, BUG, FIX)
+    lab.page.keyboard.press("Control+Shift+Enter")
+    expect(lab.cell(ANSWER).get_by_role("status")).to_have_text("✓ Passed")
+    reads(row_of_lesson_01(lab), re.compile(r"✓.*1\sof\s\d", re.DOTALL))
+
+    lab.switch_to(LESSON)
+    lab.retype_line(ANSWER, FIX, BUG)
+    expect(lab.cell(ANSWER).get_by_role("status")).to_have_text("Changed since the last check")
+    expect(lab.cell(CHECK)).to_have_class(re.compile("clinic-outdated"))
+    lab.cell(ANSWER).get_by_role("button", name="Check", exact=True).click()
+    verdict = lab.page.locator(".clinic-live .clinic-failed")
+    expect(verdict).to_be_in_viewport()
+    assert "`" not in lab.cell(CHECK).inner_text()
+
+
+def test_hint_and_reset_work_from_the_keyboard_and_a_reset_can_be_undone(lab, work):
+    mine = STARTER + "\n# my attempt"
+    cell, keys = lab.set_text(ANSWER, mine), lab.page.keyboard
+    cell.get_by_role("button", name="Check", exact=True).focus()
+    keys.press("Tab")
+    keys.press("Tab")
+    keys.press("Enter")
+    expect(cell.get_by_role("button", name="Undo reset")).to_be_focused()
+    assert lab.text() == STARTER
+    assert mine in [kept.read_text() for kept in (work / "kept").iterdir()]
+    keys.press("Space")
+    expect(cell.get_by_role("button", name="Reset", exact=True)).to_be_visible()
+    assert lab.text() == mine
+
+    keys.press("Shift+Tab")
+    keys.press("Enter")
+    hints = lab.page.locator(".clinic-live", has_text="Hint 1 of 3")
+    expect(hints.get_by_role("button", name="Show hint 2 of 3")).to_be_in_viewport()
+
+
+def test_a_click_on_the_thread_map_names_that_elements_thread(lab):
+    program = STARTER.replace(ANSWER, "%%cuda").replace(BUG, FIX)
+    lab.add_cell(program)
+    output = lab.run("%%cuda")
+    output.get_by_role("button", name="Thread map").click()
+    picture = output.locator(".clinic-thread-map img")
+    picture.evaluate("image => image.decode()")
+    grid = json.loads(picture.get_attribute("data-grid"))
+    scale = picture.evaluate("image => image.width / image.naturalWidth")
+    x, y = grid["left"] + 4.5 * grid["size"], grid["top"] + 0.5 * grid["size"]
+    picture.click(position={"x": x * scale, "y": y * scale})
+    reads(output, "written by thread 4 of block 0")
+    lab.page.keyboard.press("ArrowUp")
+    reads(output, "written by thread 5 of block 0")
+
+
+def test_a_returning_student_finds_their_place_and_prediction_and_can_run_any_cell(lab, work):
     output = lab.run('predict("what-is-printed")')
-    button = output.get_by_role("button", name="A", exact=True)
-    expect(button).to_be_visible()
-    assert not re.search("[✓✗]", output.inner_text())
-    button.click()
-    reads(output, re.compile("✓ Yes, A|✗ You chose A"))
+    output.get_by_role("button", name="A", exact=True).click()
+    outcome = re.compile("✓ Yes, A|✗ You chose A")
+    reads(output, outcome)
+    lab.run("%%cuda forum-program")
+    lab.set_text(ANSWER, STARTER.replace(BUG, FIX))
+    lab.close_notebook()
+    assert json.loads((work / ".clinic/memory.json").read_text())["entries"]["notebook"] == NOTEBOOK
+
+    lab.open(LESSON)
+    expect(lab.page.locator(".jp-Cell.jp-mod-active", has_text=ANSWER)).to_be_in_viewport()
+    reads(lab.run(CHECK), "overwrite-copy: passed")
+    saved = lab.cell("%%cuda forum-program").locator(".jp-OutputArea")
+    expect(saved).to_contain_text("model not found")  # JupyterLab has given up on the widget...
+    assert "model not found" not in saved.inner_text()  # ...and the student sees the still in its place
+    expect(visible(saved, ".clinic-picture img")).to_have_count(1)
+    reads(lab.cell('predict("what-is-printed")'), outcome)
+    reads(lab.run('predict("what-is-printed")'), outcome)
 
 
-def see_the_pointer_map(lab):
-    output = lab.run(ANSWER)
-    reads(output, "error[host-pointer]")
-    back = output.get_by_title("Previous step")
-    expect(back).to_be_visible()
-    picture = visible(output, ".clinic-picture img")
-    expect(picture).to_have_count(1)
+def test_a_terminal_has_clinic_and_its_changes_reach_the_start_page(lab, work):
+    assert "Nbgrader" not in lab.page.locator("#jp-MainMenu").inner_text()
+    assert not lab.page.evaluate("jupyterapp.commands.hasCommand('nbgrader:open-formgrader')")
+    lab.set_text(ANSWER, "pasted over")
+    lab.close_notebook()
+    lab.page.evaluate(
+        """async () => {
+            const terminal = await jupyterapp.serviceManager.terminals.startNew();
+            terminal.send({type: "stdin", content: ["clinic reset overwrite-copy && clinic hint overwrite-free\\r"]});
+        }"""
+    )
+    reads(row_of_lesson_01(lab), re.compile(r"○\s◐"))
+    lesson = load_lesson(work / LESSON)
+    assert find_answers(read_notebook(lesson.notebook), lesson).sources["overwrite-copy"] == STARTER
+
+
+def test_the_lesson_passes_without_the_extension(plain):
+    output = plain.run(ANSWER)
+    picture = output.locator(".clinic-live .clinic-picture img")
     at_fault = picture.get_attribute("alt")
     assert "d_image" in at_fault and "host" in at_fault
-    assert picture.evaluate("async image => { await image.decode(); return image.naturalWidth }") > 0
-    back.click()
+    expect(visible(output, ".clinic-picture img")).to_have_count(1)
+    output.get_by_title("Previous step").click()
     expect(picture).not_to_have_attribute("alt", at_fault)
 
+    hints = plain.run('hints("overwrite-copy")')
+    hints.get_by_role("button", name="Show hint 1 of 3").dblclick()
+    plain.retype_line(ANSWER, BUG, FIX)
+    unrun = plain.run(CHECK)
+    reads(unrun, re.compile("as it last ran.*has not passed", re.DOTALL))
+    expect(plain.cell('hints("overwrite-copy")').get_by_role("button", name="Show hint 2 of 3")).to_be_visible()
+    plain.command("docmanager:save")
+    reads(plain.run(CHECK), re.compile("as it was last saved.*overwrite-copy: passed", re.DOTALL))
 
-def take_a_hint(lab):
-    output = lab.run('hints("overwrite-copy")')
-    output.get_by_role("button", name="Show hint 1 of 3").click()
-    expect(output.get_by_role("button", name="Show hint 2 of 3")).to_be_visible()
-    reads(output, "Hint 1 of 3")
-    assert "Hint 2 of 3" not in output.inner_text()
-
-
-def reopen_without_the_kernel(lab):
-    lab.command("docmanager:save")
-    lab.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.shutdown() }")
-    lab.page.reload()
-    lab.switch_to("01-pointer-overwrite")
-    lab.wait_for_notebook("01-pointer-overwrite")
-
-
-def row_of_lesson_01(start_page):
-    return start_page.get_by_role("row").filter(has_text=re.compile(r"^\s*01 "))
+    solutions = answers_in("solutions")
+    for name, source in solutions.items():
+        plain.set_text(f"%%exercise {name}", source)
+        plain.run(f"%%exercise {name}")
+        reads(plain.run(f'check("{name}")'), f"{name}: passed")
+    reads(row_of_lesson_01(plain), re.compile(rf"{len(solutions)}\sof\s{len(solutions)}"))
 
 
-@pytest.mark.browser
-def test_a_student_mends_the_pointer_overwrite(tmp_path):
-    with clinic_start(tmp_path) as address, open_lab(address) as lab:
-        lab.wait_for_notebook("00-first-kernel")
-        row = row_of_lesson_01(lab.open_start_page())
-        reads(row, re.compile(r"0\sof\s\d"))
-        row.get_by_role("link").click()
-        lab.wait_for_notebook("01-pointer-overwrite")
+def test_an_answer_that_was_overwritten_and_run_is_no_longer_passed(plain):
+    plain.set_text(ANSWER, STARTER.replace(BUG, FIX))
+    plain.run(ANSWER)
+    plain.set_text(ANSWER, "gone = True")
+    plain.run("gone = True")
+    reads(plain.run(CHECK), "nothing to check")
 
-        reads(lab.run("%load_ext"), "CUDA Clinic is ready")
-        answer_a_prediction(lab)
-        reads(lab.run("%%cuda forum-program"), "error[host-pointer]")
-        see_the_pointer_map(lab)
-        reads(lab.run(CHECK), "has not passed")
-        take_a_hint(lab)
-        lab.retype_line(ANSWER, "d_image = image.ctypes.data", FIX)
-        reads(lab.run(ANSWER), "245")
-        passed = lab.run(CHECK)
-        reads(passed, "overwrite-copy: passed")
 
-        passed.get_by_role("link", name="Start page").click()
-        row.get_by_role("cell").last.click()  # waits until the page is in front
-        lab.page.get_by_role("menuitem", name="File", exact=True).click()
-        lab.page.get_by_role("menuitem", name="Reload Markdown File from Disk").click()
-        reads(row, re.compile(r"✓.*1\sof\s\d", re.DOTALL))
+def test_a_leftover_reset_cell_changes_nothing(plain, work):
+    plain.set_text(ANSWER, STARTER.replace(BUG, FIX))
+    plain.add_cell("!clinic reset overwrite-copy")
+    plain.command("docmanager:save")
+    saved = (work / NOTEBOOK).read_bytes()
+    reads(plain.run("!clinic reset"), "Nothing was changed")
+    assert FIX.encode() in saved and FIX.encode() in (work / NOTEBOOK).read_bytes()
 
-        lab.switch_to("01-pointer-overwrite")
-        reopen_without_the_kernel(lab)
-        saved = lab.cell("%%cuda forum-program").locator(".jp-OutputArea")
-        expect(saved).to_contain_text("model not found")  # JupyterLab has given up on the widget...
-        assert "model not found" not in saved.inner_text()  # ...and the student sees the still in its place
-        expect(visible(saved, ".clinic-picture img")).to_have_count(1)
+
+def test_output_shows_while_a_cell_runs_and_stays_when_it_is_stopped(plain):
+    cell = plain.add_cell("%%cuda\nimport time\nprint(6 * 7); time.sleep(600)")
+    output = cell.locator(".jp-OutputArea")
+    plain.start(cell)
+    reads(output, re.compile(r"42\s+Running on the emulator"))
+    plain.command("notebook:interrupt-kernel")
+    reads(output, re.compile("42.*stopped on line 3", re.DOTALL))
+
+
+def test_small_mistakes_get_short_answers(plain):
+    plain.set_text(ANSWER, STARTER.replace("threadIdx.x;", "threadIdx.x"))
+    output = plain.run(ANSWER)
+    reads(output, "missing at the end of line 8")
+    assert "kernel.cu" not in output.inner_text()
+    plain.add_cell("progress()")
+    reads(plain.run("progress()"), "exercises passed")

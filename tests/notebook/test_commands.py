@@ -10,6 +10,7 @@ import pytest
 from nbformat.sign import NotebookNotary
 from typer.testing import CliRunner
 
+from cuda_clinic.cli.app import app as whole_app
 from cuda_clinic.cli.student import app
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import bundled, load_lesson
@@ -174,3 +175,9 @@ def test_reset_leaves_an_unreadable_notebook_alone(path, content):
 def test_the_starter_can_be_seen_without_changing_anything(path, capsys):
     starter(EXERCISE)
     assert capsys.readouterr().out.strip() == answer_cell(nbformat.read(path, 4)).source.strip()
+
+
+@pytest.mark.parametrize("command", [(), ("start",)])
+def test_help_shows_no_type_after_a_flag(command):
+    shown = CliRunner().invoke(whole_app, [*command, "--help"]).stdout
+    assert "--help" in shown and "bool" not in shown.lower()
