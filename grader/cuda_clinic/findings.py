@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from cuda_clinic.listing import locate
 from cuda_clinic.trace import Effect, Trace
 
 Backend = Literal["gpu", "emulator", "legacy"]
@@ -27,6 +28,7 @@ Kind = Literal[
     "argument-mismatch",
     "layout-mismatch",
     "launch-config",
+    "unread-error",
     "compile-error",
     "timeout",
     "crash",
@@ -97,10 +99,13 @@ class Finding:
         """Whether this proves the program wrong."""
         return self.severity == "error" and self.kind != "unsupported"
 
-    def summary(self) -> dict[str, Any]:
-        """The form that `--json` prints."""
+    def summary(self, source: str = "") -> dict[str, Any]:
+        """The form that `--json` prints. `source` is the run's, and tells the file when there are several."""
         names = ("kind", "severity", "line", "related_lines", "message", "who", "count")
-        return {name: getattr(self, name) for name in names}
+        file, line = locate(source, self.line or 0)
+        places = (locate(source, other) for other in self.related_lines)
+        own = {"line": line or None, "related_lines": tuple(at for name, at in places if name == file)}
+        return {name: getattr(self, name) for name in names} | own | ({"file": file} if file else {})
 
 
 def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -18,6 +18,7 @@ class Magic:
     id: str | None = None
     backends: tuple[str, ...] = ()  # empty when the line names none
     debug: bool = False
+    cpp: tuple[str, ...] | None = None  # with `--cpp`, the options for nvcc that follow it
 
 
 def _first_line(source: str) -> re.Match[str] | None:
@@ -54,22 +55,34 @@ def parse_magic(source: str) -> Magic | None:
     if not found:
         return None
     name: Literal["cuda", "exercise"] = "cuda" if found[1] == "cuda" else "exercise"
-    usage = f"Write `%%{name} {'[ID]' if name == 'cuda' else 'ID'} [--on BACKEND] [--debug]`."
+    usage = f"Write `%%{name} {'[ID]' if name == 'cuda' else 'ID'} [--on BACKEND] [--debug] [--cpp [NVCC-OPTION...]]`."
     id, debug = None, False
     backends: tuple[str, ...] = ()
+    cpp: tuple[str, ...] | None = None
     words = _words(found)
     for word in words:
         if word == "--on":
             backends = _backends(next(words, ""))
         elif word == "--debug":
             debug = True
+        elif word == "--cpp":
+            cpp = ()
+        elif cpp is not None and name == "cuda" and (word.startswith("-") or cpp):
+            cpp += (word,)
         elif id is None and not word.startswith("-"):
             id = word.strip("'\"")
         else:
             raise ClinicError(f"`%%{name}` does not understand `{word}`. {usage}")
     if name == "exercise" and id is None:
         raise ClinicError(f"`%%exercise` needs the exercise's id. {usage}")
-    return Magic(name, id, backends, debug)
+    return Magic(name, id, backends, debug, cpp)
+
+
+def cpp_options(source: str) -> tuple[str, ...] | None:
+    """The options for nvcc of a cell whose magic has `--cpp`; None for any other text."""
+    found = _first_line(source)
+    magic = parse_magic(source) if found and "--cpp" in _words(found) else None
+    return magic.cpp if magic else None
 
 
 def _backends(text: str) -> tuple[str, ...]:

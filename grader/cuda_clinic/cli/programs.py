@@ -9,43 +9,47 @@ from typing import Annotated
 import typer
 
 from cuda_clinic.cli.common import AsJson, On, err, out, print_json
+from cuda_clinic.cli.nvcc_words import RunCommand
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.files import write_atomically
+from cuda_clinic.listing import locate
 
 app = typer.Typer()
 
 Pictures = Annotated[bool, typer.Option("--pictures", help="Add the text form of the pictures.")]
 
 
-@app.command()
+@app.command(cls=RunCommand)
 def run(
-    file: Annotated[Path, typer.Argument(help="A Python script that uses CuPy.")],
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A CuPy script, or a CUDA C++ program's files and nvcc's options.")],
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- ARGUMENT...]", help="What the script finds in sys.argv.")
+        list[str] | None, typer.Argument(metavar="[-- ARGUMENT...]", help="The program's own arguments.")
     ] = None,
     on: Annotated[
         str | None,
         typer.Option(metavar="auto|gpu|emulator|legacy", help="The back end. Default: CLINIC_BACKEND, then auto."),
     ] = None,
     debug: Annotated[bool, typer.Option("--debug", help="Also look for faults in unoptimised (-G) code.")] = False,
-    timeout: Annotated[float | None, typer.Option(min=0.1, help="Seconds that the script may take.")] = None,
+    timeout: Annotated[float | None, typer.Option(min=0.1, help="Seconds that the program may take.")] = None,
     pictures: Pictures = False,
     figures: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Save the figures that Matplotlib shows, as PNG files.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a CuPy script and diagnose it."""
+    """Run a CuPy script or a CUDA C++ program, and diagnose it."""
     from cuda_clinic.cli.watching import watching
     from cuda_clinic.exercises import read_text
-    from cuda_clinic.runner import Limits, Runner, choose_backend
+    from cuda_clinic.runner import Cpp, Limits, Runner, choose_backend
 
     if file.suffix == ".ipynb":
         raise ClinicError(f"{file} is a notebook, and `clinic run` takes a script. Use `clinic check` for a notebook.")
     source, backend = read_text(file), choose_backend(on)
+    cpp = Cpp(*context.meta["nvcc"]) if "nvcc" in context.meta else None
     with Runner(Limits(timeout) if timeout else None, folder=Path.cwd()) as runner, watching(as_json) as show:
         result = runner.run(
-            source, backend, debug, filename=str(file.absolute()), arguments=arguments or (), on_progress=show
+            source, backend, debug, filename=str(file.absolute()), arguments=arguments or (), on_progress=show, cpp=cpp
         )
     if result.figures:
         _save_figures(result.figures, figures)
@@ -54,7 +58,10 @@ def run(
 
         names = ("backend", "device", "stdout", "stderr", "error", "error_line")
         fields = {name: getattr(result, name) for name in names}
-        print_json({**fields, "notes": notes(result), "findings": [finding.summary() for finding in result.findings]})
+        name, line = locate(result.source, result.error_line or 0)
+        fields |= {"error_file": name, "error_line": line} if name else {}
+        findings = [finding.summary(result.source) for finding in result.findings]
+        print_json({**fields, "notes": notes(result), "findings": findings})
     else:
         from cuda_clinic.display import run_text
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cuda_clinic import listing
 from cuda_clinic.display import safe
 from cuda_clinic.exercises.verdict import Mismatch, Verdict
 from cuda_clinic.findings import Backend, Finding, Run
@@ -24,10 +25,11 @@ class Quote:
 
     line: int
     code: str
+    file: str = ""  # when it is not the program's first
 
     @property
     def place(self) -> str:
-        return f"line {self.line}"
+        return f"line {self.line} of {self.file}" if self.file else f"line {self.line}"
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,15 @@ class Value:
 def quote(source: str, at: int | None) -> Quote | None:
     if at is None or at < 1:
         return None
-    return Quote(safe.bounded(at), safe.source_line(source, at))
+    file, line = listing.locate(source, at)
+    return Quote(safe.bounded(line), safe.source_line(source, at), safe.line(file, 80))
 
 
 def diagnosis(finding: Finding, source: str) -> Diagnosis:
     headline, _, details = finding.message.partition("\n")
     others = dict.fromkeys(at for at in finding.related_lines[:6] if at != finding.line)
     if unfinished := _line_without_semicolon(finding, source):
-        details += f"\nThe `;` is probably missing at the end of line {unfinished}."
+        details += f"\nThe `;` is probably missing at the end of line {listing.spell(source, unfinished)}."
         others = {unfinished: None, **others}
     ours = finding.kind == "unsupported"
     return Diagnosis(

@@ -14,7 +14,7 @@ from cuda_clinic.exercises.compare import leaves
 from cuda_clinic.exercises.declare import Exercise
 from cuda_clinic.exercises.harness import harness_source
 from cuda_clinic.exercises.lessons import LessonFolder, describe_mistake
-from cuda_clinic.runner import Argument, Invocation, Job
+from cuda_clinic.runner import Argument, Cpp, Invocation, Job
 from cuda_clinic.runner.job import MAX_OUTPUT_BYTES
 
 
@@ -84,5 +84,10 @@ def make_case(exercise: Exercise, inputs: dict[str, Any]) -> Case:
 def make_job(lesson: LessonFolder, exercise: Exercise, source: str, invocations: Sequence[Invocation]) -> Job:
     harness = harness_source(lesson.code, exercise.harness.__name__) if exercise.harness else ""
     return Job(
-        source, function=exercise.function, harness=harness, outputs=exercise.outputs, invocations=tuple(invocations)
+        source,
+        function=exercise.function,
+        harness=harness,
+        outputs=exercise.outputs,
+        invocations=tuple(invocations),
+        cpp=Cpp(declaration=exercise.cpp.strip().removesuffix(";")) if exercise.cpp else None,
     )

@@ -51,6 +51,7 @@ class Exercise:
     kernel_outputs: tuple[str, ...] | None = None  # the outputs that the answer's kernels must compute; None is all
     kernel_only_copies: bool = False  # True where the expected output may rightly be on the device before a launch
     harness: Callable[..., Any] | None = None
+    cpp: str = ""  # for an answer in CUDA C++, its function's declaration; such an exercise needs a harness
     rules: tuple[Rule, ...] = ()
     forbid: tuple[Kind, ...] = ()  # warnings that fail this exercise, because it is about them
     rtol: float = 1e-5  # for floating-point outputs; integers must match exactly
@@ -67,7 +68,7 @@ class Exercise:
     @property
     def language(self) -> Language:
         """What the answer is written in."""
-        return "python"
+        return "cpp" if self.cpp else "python"
 
     @property
     def computed(self) -> tuple[str, ...]:

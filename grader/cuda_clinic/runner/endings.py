@@ -27,6 +27,13 @@ def crashed(status: int, line: int | None, address: int | None = None) -> Call:
     return _ending("crash", line, name, message)
 
 
+def exited(status: int, line: int | None, address: int | None = None) -> Call:
+    """The end of a whole C++ program, for which an exit is no crash."""
+    if status < 0:
+        return crashed(status, line, address)
+    return Call(error=f"The program exited with status {status}", error_line=line) if status else Call()
+
+
 def past_limit(limit: Literal["time", "memory", "processes", "output"], limits: Limits, line: int | None) -> Call:
     if limit == "time":
         span = f"{limits.seconds:g} second{'' if limits.seconds == 1 else 's'}"

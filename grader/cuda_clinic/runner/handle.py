@@ -17,6 +17,7 @@ from cuda_clinic.runner.forkserver import ForkServer
 from cuda_clinic.runner.job import PAUSE, START, STOP, Ending, Job, Progress, Report
 
 _START_SECONDS = 180
+_BUILD_SECONDS = 900  # on a busy machine; the compiler has a limit of its own on processor time
 _STOP_SECONDS = 3  # how long a stopped program gets to report its line
 _WATCH_SECONDS = 0.25
 _MAX_REPORT_BYTES = 256 << 20
@@ -58,6 +59,8 @@ class WorkerHandle:
         self._pending, self._ending, self._stack = bytearray(), bytearray(), ""
         self._received = 0
         self.progress = Progress()
+        self.listing = ""
+        self._is_building = False
 
     def run(self, job: Job, watch: Callable[[], None] | None = None) -> list[Call]:
         """The result of the program's body, then of each call that it got to. Raises only for the machine's faults.
@@ -70,10 +73,11 @@ class WorkerHandle:
                 raise MachineError(cause or "A worker process ended before it was ready. Run `clinic doctor`.")
             self._ready = True
         self._clear()
+        self._is_building = job.cpp is not None
         with contextlib.suppress(OSError):  # if it is gone, reading finds that out
-            self._control.sendall(START)
+            self._control.sendall(PAUSE if self._is_building else START)
             self._channel.sendall(codec.dumps(job).encode() + b"\n")
-        finished = self._read_reports(self._limits.wall_seconds, watch)
+        finished = self._read_reports(self._limits.wall_seconds + _BUILD_SECONDS * self._is_building, watch)
         calls = [report.call for report in self._reports]
         if not finished:
             return [*calls, self._explain_early_end(job)]
@@ -83,7 +87,7 @@ class WorkerHandle:
 
     def stop(self, job: Job) -> Call:
         """End the job after `run` was interrupted, and return where it was."""
-        if self._ready:
+        if self._ready and not self._is_building:
             with contextlib.suppress(OSError, MachineError):
                 self._control.sendall(STOP)
                 self._read_reports(_STOP_SECONDS)
@@ -142,10 +146,19 @@ class WorkerHandle:
             if report.machine_error:
                 cause = report.machine_error
                 raise MachineError(f"A worker could not run the program: {cause}. Run `clinic doctor`.")
+            if self._is_building:
+                self._note_build(report)
             if report.progress:
                 self.progress = report.progress
             else:
                 self._reports.append(report)
+
+    def _note_build(self, report: Report) -> None:
+        self.listing = report.listing
+        if report.built:
+            self._is_building = False
+            with contextlib.suppress(OSError):
+                self._control.sendall(START)
 
     def _line_in_stack(self, job: Job) -> int | None:
         place = re.search(rf'File "{re.escape(job.filename)}", line (\d{{1,9}})', self._stack)
@@ -153,6 +166,8 @@ class WorkerHandle:
 
     def _explain_early_end(self, job: Job) -> Call:
         line = self._line_in_stack(job)
+        if self._is_building:
+            raise MachineError("The worker ended while it was compiling the program. Run `clinic doctor`.")
         if self._sent_too_much:
             return endings.past_limit("output", self._limits, line)
         if not self._ending:

@@ -75,6 +75,16 @@ class Invocation:
 
 
 @dataclass(frozen=True)
+class Cpp:
+    """What a job needs beyond its source when that is CUDA C++."""
+
+    other_files: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()  # for nvcc
+    declaration: str = ""  # of the job's function
+    gpu_cuda: int = 0  # the newest CUDA that the GPU runs; the runner sets it
+
+
+@dataclass(frozen=True)
 class Job:
     """A program to run as `__main__`, or with `function` set, to import and then call."""
 
@@ -88,6 +98,7 @@ class Job:
     outputs: tuple[str, ...] = ()
     invocations: tuple[Invocation, ...] = ()
     arguments: tuple[str, ...] = ()  # of the command line
+    cpp: Cpp | None = None
 
     @property
     def program(self) -> str:
@@ -110,6 +121,8 @@ class Report:
     last: bool = False
     machine_error: str | None = None  # why the worker could not get ready; never the program's fault
     progress: Progress | None = None
+    built: bool = False  # a C++ program has been compiled, and its time starts now
+    listing: str = ""  # of a C++ program, with all its files
 
 
 @dataclass(frozen=True)

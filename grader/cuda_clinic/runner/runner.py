@@ -11,10 +11,12 @@ from pathlib import Path
 
 from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Backend, Call, Finding, Run, distinct
+from cuda_clinic.hosts.cpp.builder.options import Options
+from cuda_clinic.magic import cpp_options
 from cuda_clinic.runner.forkserver import ForkServer
 from cuda_clinic.runner.handle import WorkerHandle
-from cuda_clinic.runner.hardware import Gpu, choose_backend, gpus
-from cuda_clinic.runner.job import Job, Limits, Progress
+from cuda_clinic.runner.hardware import Gpu, choose_backend, gpus, inspect_hardware
+from cuda_clinic.runner.job import Cpp, Job, Limits, Progress
 from cuda_clinic.runner.sandbox import Sandbox
 
 IDLE_SECONDS = 55.0  # then a waiting GPU worker ends, which frees its context's memory
@@ -95,12 +97,18 @@ class Runner:
         filename: str = "<cell>",
         arguments: Sequence[str] = (),
         on_progress: Watcher | None = None,
+        cpp: Cpp | None = None,
     ) -> Run:
         """Run a program as `__main__` and diagnose it. `on_result` gets a GPU's result ahead of the diagnosis.
 
         `on_progress` is called, on this thread, each time that the running program has something new to show.
+        The program is CUDA C++ if `cpp` is given, or if its `%%` line says so.
         """
-        job = Job(source, filename, self._folder, arguments=tuple(arguments))
+        if (options := cpp_options(source)) is not None:
+            cpp = Cpp(options=options)
+        if cpp:
+            Options.read(cpp.options)  # refuses what cannot be built
+        job = Job(source, filename, self._folder, arguments=tuple(arguments), cpp=cpp)
         if on != "gpu":
             return self._diagnose(job, on, debug, [], on_progress)
         job = replace(job, architecture=self.gpu.architecture)
@@ -136,6 +144,8 @@ class Runner:
         on_progress: Watcher | None = None,
     ) -> Run:
         """Run a job on one back end. With `reuse`, a GPU worker that met no error stays for the next job."""
+        if job.cpp and on == "gpu":  # a library cannot be unloaded, so its worker serves no other job
+            job, reuse = replace(job, cpp=replace(job.cpp, gpu_cuda=inspect_hardware().cuda)), False
         with self._worker(on, started) as worker:
             watch = self._watcher(job, on, worker, on_progress) if on_progress else None
             try:
@@ -150,7 +160,7 @@ class Runner:
     def _result(self, job: Job, on: Backend, worker: WorkerHandle, body: Call, *calls: Call) -> Run:
         return Run(
             backend=on,
-            source=job.source,
+            source=job.source + worker.listing.removeprefix(job.program),
             device=self.gpu.name if on == "gpu" else "",
             stdout=worker.stdout.text(),
             stderr=worker.stderr.text(),
@@ -232,7 +242,7 @@ def _combine(result: Run, diagnosis: Run) -> Run:
     ]
     if diagnosis.error and not result.error and not findings:
         findings.append(_as_unsupported(Finding("crash", "error", diagnosis.error_line, diagnosis.error)))
-    return replace(result, findings=distinct([*findings, *own]), trace=diagnosis.trace)
+    return replace(result, source=diagnosis.source, findings=distinct([*findings, *own]), trace=diagnosis.trace)
 
 
 def _as_unsupported(finding: Finding) -> Finding:

@@ -1,6 +1,7 @@
 """The state of one program's run: the device, its sticky error, and what has been found so far."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from cuda_clinic.emulator.compile import DEFAULT_ARCHITECTURE
@@ -46,6 +47,7 @@ class Runtime:
         self.not_leaks: set[Allocation] = set()  # the program was cut short while it held these
         self.uploaded: dict[Allocation, HostBuffer] = {}  # raw memory just filled from one host buffer
         self.registered: dict[Allocation, object] = {}  # each with its owner, if that can be kept alive
+        self.waits = 0  # how often the host has waited
         self._fault_seen = False
 
     @property
@@ -70,6 +72,12 @@ class Runtime:
             others.add(call[1])
         related = tuple(sorted(other_lines(line, others)))
         self.add(Finding(kind, severity, line, "\n".join(filter(None, lines)), related, **more))
+
+    def explain(self, since: int, kind: Kind, mention: str, sentence: str) -> None:
+        """Add a sentence to the findings of a kind that mention something, from the one numbered `since` on."""
+        for number, finding in enumerate(self.device.findings[since:], since):
+            if finding.kind == kind and mention in finding.message:
+                self.device.findings[number] = replace(finding, message=f"{finding.message}\n{sentence}")
 
     def unsupported(
         self, headline: str, detail: str = "The program may be right: only a GPU can run it."
@@ -111,6 +119,7 @@ class Runtime:
 
     def wait(self, moment: Moment | None = None, traced: bool = True) -> None:
         """Block until a moment, or until the device is idle. This is where a kernel's fault comes out."""
+        self.waits += 1
         self.timeline.wait(moment)
         self.callbacks.run()
         self._fault_seen = self.device.fault is not None

@@ -49,6 +49,8 @@ class Handles:
         return self.events[handle]
 
     def destroy_stream(self, handle: int) -> None:
+        if handle <= PER_THREAD_STREAM:
+            raise CudaError(BAD_HANDLE)
         self.stream(handle)
         del self.streams[handle]
 

@@ -101,6 +101,8 @@ def _past_limits(loaded: LoadedKernel, given: Configuration) -> Iterator[str]:
         yield f"It asks for {threads:,} threads in each block, and {limit} at most {loaded.most_threads:,}."
     for what, sizes, key in (("block", given.block, "maxThreadsDim"), ("grid", given.grid, "maxGridSize")):
         for axis, size, most in zip("xyz", sizes, PROPERTIES[key], strict=True):
+            if not size:
+                yield f"The {what}'s size in {axis} is 0, and it must be at least 1."
             if size > most:
                 yield f"The {what}'s size in {axis} is {size:,}, and it can be at most {most:,}."
     if given.shared_bytes > loaded.most_dynamic_shared:

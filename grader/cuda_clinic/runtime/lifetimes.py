@@ -1,5 +1,6 @@
 """Memory that the program allocates and frees itself: invalid frees and leaks."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 
 from cuda_clinic.emulator.memory import Allocation, Space
@@ -20,7 +21,7 @@ def allocate(runtime: Runtime, nbytes: int, space: Space) -> int:
 
 
 def free(runtime: Runtime, address: int, function: str) -> None:
-    """Do what the runtime's `free`, `freeAsync` or `freeHost` does."""
+    """Do what the runtime's `free`, `freeAsync` or `freeHost` does. `function` is the program's name for it."""
     runtime.check()
     if not address:
         return
@@ -31,15 +32,29 @@ def free(runtime: Runtime, address: int, function: str) -> None:
             "invalid-free", objection, related=[allocation.line, allocation.freed_line] if allocation else []
         )
         runtime.recorder.freed(address, runtime.host.line())
-        pooled = allocation and allocation.origin == "pool" and not span.offset and function != "freeHost"
+        pooled = allocation and allocation.origin == "pool" and not span.offset and not _is_for_pinned(function)
         if runtime.legacy or pooled:  # the runtime cannot tell a pool's block from any other
             return
         raise CudaError
     assert allocation
     runtime.host.refresh()
-    if function != "freeAsync":
+    if not function.endswith("Async"):
         runtime.wait(traced=False)
     runtime.free(allocation)
+
+
+def free_all(runtime: Runtime) -> None:
+    """What cudaDeviceReset does to memory."""
+    with contextlib.suppress(CudaError):
+        runtime.wait(traced=False)
+    runtime.host.refresh()
+    for allocation in [each for each in runtime.memory.live.values() if each.origin in ("runtime", "registered")]:
+        runtime.free(allocation)
+    runtime.registered.clear()
+
+
+def _is_for_pinned(function: str) -> bool:
+    return function.endswith("Host")
 
 
 def _objection(span: Range, function: str) -> list[str]:
@@ -56,10 +71,14 @@ def _objection(span: Range, function: str) -> list[str]:
     if allocation.origin == "registered":
         rule = "Registered memory still belongs to the host: it is unregistered, and then freed as before."
         return [f"`{function}` was given registered memory", f"The address {span.whereabouts}.", rule]
+    if allocation.origin in ("global", "constant"):
+        return [f"`{function}` was given {span.title}, which is a variable of the device code and is never freed"]
+    if allocation.origin == "kernel":
+        return [f"`{function}` was given memory that a kernel allocated", "Only a kernel can free that."]
     if allocation.origin != "runtime":
         owner = f"CuPy allocated {span.title}{on_line(allocation.line)}, and frees it when it is no longer used."
         return [f"`{function}` was given memory that CuPy owns", owner]
-    if (allocation.space == "pinned") != (function == "freeHost"):
+    if (allocation.space == "pinned") != _is_for_pinned(function):
         rule = "Pinned host memory and device memory each have their own function for freeing."
         return [f"`{function}` was given {allocation.space} memory", f"The address {span.whereabouts}.", rule]
     return []

@@ -23,7 +23,7 @@ _TICK = 0.05
 _GRACE = 2.0  # seconds that a worker gets to say where it was, once its time is up
 _MAX_FILE_BYTES = 1 << 30
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_WAITING = (psutil.STATUS_SLEEPING, psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+_WAITING = (psutil.STATUS_SLEEPING, psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
 
 
 def adopt_orphans() -> None:
@@ -54,6 +54,11 @@ class Meter:
     def _cpu_seconds(processes: list[psutil.Process]) -> float:
         return sum(sum(process.cpu_times()[:4]) for process in processes)
 
+    @staticmethod
+    def _all_wait(processes: list[psutil.Process]) -> bool:
+        threads = (psutil.Process(thread.id) for process in processes for thread in process.threads())
+        return all(thread.status() in _WAITING for thread in threads)
+
     def exceeded(self) -> Literal["time", "memory", "processes"] | None:
         family = psutil.Process().children(recursive=True)
         if len(family) > self._limits.processes:
@@ -62,7 +67,7 @@ class Meter:
             if sum(process.memory_info().rss for process in family) > self._limits.memory:
                 return "memory"
             now, cpu = time.monotonic(), self._cpu_seconds(family)
-            slept = min(now - self._seen, 2 * _TICK) if self._worker.status() in _WAITING else 0
+            slept = min(now - self._seen, 2 * _TICK) if self._all_wait(family) else 0
             self.seconds += max(cpu - self._cpu, slept)
             self._seen, self._cpu = now, cpu
         return "time" if self.seconds > self._limits.seconds else None

@@ -1,0 +1,97 @@
+"""The device as a whole, and error codes."""
+
+from ctypes import c_int
+
+from cuda_clinic.hosts.cpp.api.state import Int, State
+from cuda_clinic.hosts.cpp.errors import error_name, error_text
+from cuda_clinic.runtime import lifetimes, queries
+
+
+def cudaPeekAtLastError(state: State) -> int:
+    return state.last_error
+
+
+def cudaGetLastError(state: State) -> int:
+    status, state.last_error = state.last_error, 0
+    return status
+
+
+def cudaGetErrorName(state: State, status: Int) -> int:
+    return state.host.process.constant(error_name(status))
+
+
+def cudaGetErrorString(state: State, status: Int) -> int:
+    return state.host.process.constant(error_text(status))
+
+
+def cudaDeviceSynchronize(state: State) -> None:
+    state.runtime.wait()
+
+
+def cudaDeviceReset(state: State) -> None:
+    lifetimes.free_all(state.runtime)
+    state.modules.reset()
+    state.bind_managed()
+
+
+cudaThreadSynchronize, cudaThreadExit = cudaDeviceSynchronize, cudaDeviceReset  # CUDA 12 still has these names
+
+
+def cudaGetDeviceCount(state: State, slot: int) -> None:
+    state.store(slot, 1, c_int)
+
+
+def cudaGetDevice(state: State, slot: int) -> None:
+    state.store(slot, 0, c_int)
+
+
+def cudaChooseDevice(state: State, slot: int) -> None:
+    cudaGetDevice(state, slot)
+
+
+def cudaSetDevice(state: State, device: Int) -> None:
+    queries.check_device(device)
+
+
+cudaInitDevice = cudaSetDevice
+
+
+def cudaGetDeviceProperties(state: State, result: int, device: Int) -> None:
+    queries.check_device(device)
+    attributes = queries.attributes(state.runtime)  # some properties are only recorded as attributes
+    alike = {name[0].lower() + name[1:]: value for name, value in attributes.items()}
+    state.fill("cudaDeviceProp", result, alike | {"memPitch": alike["maxPitch"]} | queries.properties(state.runtime))
+
+
+def cudaDeviceGetAttribute(state: State, slot: int, attribute: Int, device: Int) -> None:
+    queries.check_device(device)
+    state.store(slot, queries.attribute(state.runtime, attribute), c_int)
+
+
+def cudaDeviceCanAccessPeer(state: State, slot: int, device: Int, peer: Int) -> None:
+    queries.check_device(device or peer)
+    state.store(slot, 0, c_int)
+
+
+def cudaDeviceSetLimit(state: State, limit: Int, value: int) -> None:
+    queries.set_limit(state.runtime, limit, value)
+
+
+def cudaDeviceGetLimit(state: State, slot: int, limit: Int) -> None:
+    state.store(slot, queries.limit(state.runtime, limit))
+
+
+def cudaRuntimeGetVersion(state: State, slot: int) -> None:
+    state.store(slot, queries.version(), c_int)
+
+
+cudaDriverGetVersion = cudaRuntimeGetVersion
+
+
+def cudaSetDeviceFlags(state: State) -> None:
+    """These calls tune speed or start a profiler, and change no result."""
+    state.runtime.check()
+
+
+cudaDeviceSetCacheConfig = cudaDeviceSetSharedMemConfig = cudaSetDeviceFlags
+cudaProfilerStart = cudaProfilerStop = cudaSetDeviceFlags

@@ -1,0 +1,65 @@
+"""What the C interface's functions share, and how they hand results to the program."""
+
+import ctypes
+from typing import Any, NewType
+
+import numpy as np
+
+from cuda_clinic.emulator.addresses import host_bytes
+from cuda_clinic.hosts.cpp.host import CppHost
+from cuda_clinic.hosts.cpp.modules import Modules
+from cuda_clinic.hosts.cpp.unread import UnreadErrors
+from cuda_clinic.hosts.cpp.variables import Frame
+from cuda_clinic.runtime.core import Runtime
+from cuda_clinic.runtime.status import CudaError
+
+Int = NewType("Int", int)
+StreamHandle = NewType("StreamHandle", int)
+
+
+class State:
+    def __init__(self, runtime: Runtime, host: CppHost, modules: Modules, unread: UnreadErrors) -> None:
+        self.runtime, self.host, self.modules, self.unread = runtime, host, modules, unread
+        self.function = ""  # the one that is being called
+        self.default_stream = 0  # for that call
+        self.last_error = 0
+        self.configurations: list[tuple[tuple[int, ...], list[Frame]]] = []  # from `<<<...>>>`, each with its place
+        self.launching_from: list[Frame] = []
+        self.managed: list[int] = []  # the host's pointers to `__managed__` variables
+        self.faulted_on: int | None = None  # the line that launched the kernel which has faulted
+        self.printed: list[tuple[int | None, str]] = []  # by kernels that the host has not waited for, with the line
+
+    def bind_managed(self) -> None:
+        for slot in self.managed:
+            if allocation := self.modules.variable(slot):
+                self.store(slot, allocation.address)
+
+    def needs(self, address: int) -> int:
+        """An address at which a result is to be stored."""
+        if not address:
+            lines = [f"`{self.function}` was given a null pointer where it stores its result"]
+            self.runtime.report("invalid-pointer", [*lines, "It needs the address of a variable, as `&` gives."])
+            raise CudaError
+        return address
+
+    def store(self, address: int, value: float, kind: Any = ctypes.c_uint64) -> None:
+        """As in CUDA's own library, an address that the host may not use is a crash."""
+        kind.from_address(self.needs(address)).value = value
+
+    def struct(self, name: str, address: int, index: int = 0) -> Any:
+        """A writable view of one of CUDA's structs, laid out as this program's compiler laid it out."""
+        key = self.host.info.cuda_structs.get(name)
+        dtype = self.host.info.dtype(key) if key else None
+        if dtype is None:
+            raise self.runtime.unsupported(f"the emulator does not know the layout of `{name}` in this program")
+        return np.ndarray((), dtype, host_bytes(self.needs(address) + index * dtype.itemsize, dtype.itemsize))
+
+    def fill(self, name: str, address: int, values: dict[str, Any]) -> None:
+        """Set the fields that both this version of a struct and `values` have, and clear the others."""
+        struct = self.struct(name, address)
+        ctypes.memset(address, 0, struct.nbytes)
+        for field in values.keys() & struct.dtype.names:
+            if isinstance(value := values[field], bytes):
+                struct[field][: len(value)] = list(value)
+            else:
+                struct[field] = value

@@ -1,0 +1,1 @@
+"""From a program's files to something that runs, by nvcc."""
