@@ -20,6 +20,7 @@ Kind = Literal[
     "invalid-free",
     "leak",
     "uninitialized-read",
+    "non-finite",
     "misaligned",
     "race",
     "barrier-divergence",

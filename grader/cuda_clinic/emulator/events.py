@@ -20,6 +20,7 @@ from cuda_clinic.emulator.streams import Action
 
 StateSpace = Literal["global", "shared", "local"]
 Sink = Literal["branch", "address", "atomic", "printf"]  # what an undefined value can reach
+Cause = Literal["invalid", "division", "overflow"]  # of a NaN, and of an infinity
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -96,6 +97,22 @@ class Arrival:
     time: int  # the launch's step count when they came
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class NonFinite:
+    """Threads made a NaN or an infinity that spoilt a stored value. The details are those of the first."""
+
+    site: Site
+    line: int | None
+    threads: np.ndarray
+    cause: Cause
+    function: str  # of the math library, if the instruction is part of one
+    operands: tuple[float, ...]  # none where they are not single numbers
+    stored_on: int | None
+    address: int | None  # None for shared memory
+    width: int
+    stored: int  # what stands there: FINITE, INFINITE or NAN, from `floats`
+
+
 class Observer:
     """The events of one launch. A subclass overrides those that it needs. No observer changes what runs."""
 
@@ -128,6 +145,9 @@ class Observer:
 
     def used_undefined(self, use: UndefinedUse) -> None:
         """Undefined bits decided a branch, an address, an atomic or what printf shows."""
+
+    def spoiled_result(self, value: NonFinite) -> None:
+        """Sent when a wave ends."""
 
     def fenced(self, threads: np.ndarray, whole_device: bool) -> None:
         """The threads' earlier accesses can now be handed on through an atomic."""

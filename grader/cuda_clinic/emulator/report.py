@@ -30,6 +30,10 @@ class Report:
     def __contains__(self, key: Hashable) -> bool:
         return key in self._entries
 
+    @property
+    def has_errors(self) -> bool:
+        return any(entry.finding.severity == "error" for entry in self._entries.values())
+
     def add(self, key: Hashable, threads: np.ndarray, describe: Callable[[], Finding]) -> None:
         """Count threads under a key. `describe` is called only for a new key, and speaks of the first thread."""
         if key not in self._entries:

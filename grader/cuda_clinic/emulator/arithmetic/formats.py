@@ -41,7 +41,8 @@ class Format:
         overflows = (abs(rounded) > self.largest) & np.isfinite(x)
         if np.count_nonzero(overflows):
             towards_zero = x > 0 if mode == "rm" else x < 0 if mode == "rp" else mode == "rz"
-            rounded = np.where(overflows, np.copysign(np.where(towards_zero, self.largest, np.inf), x), rounded)
+            infinity = np.ldexp(1.0, 1024)  # computed, so that it raises the processor's flag as an overflow does
+            rounded = np.where(overflows, np.copysign(np.where(towards_zero, self.largest, infinity), x), rounded)
         return self.flush(rounded) if ftz else rounded
 
     def flush(self, x: np.ndarray) -> np.ndarray:

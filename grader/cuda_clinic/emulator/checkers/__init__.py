@@ -2,6 +2,7 @@
 
 from cuda_clinic.emulator.checkers.convergence import Convergence
 from cuda_clinic.emulator.checkers.definedness import Definedness
+from cuda_clinic.emulator.checkers.nonfinite import NonFiniteResults
 from cuda_clinic.emulator.checkers.ordering import Ordering
 from cuda_clinic.emulator.checkers.pointers import Pointers
 from cuda_clinic.emulator.checkers.provenance import Provenance
@@ -22,5 +23,6 @@ def all_checkers(launch: Launch, footprint: Observer) -> list[Observer]:
         Convergence(launch),
         Definedness(launch),
         Pointers(launch, provenance),
+        NonFiniteResults(launch),
         *([UnfinishedCopies(launch)] if launch.kernel.copies_asynchronously else []),
     ]

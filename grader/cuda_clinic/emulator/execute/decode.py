@@ -13,6 +13,7 @@ from cuda_clinic.emulator.execute.parameters import load_parameter, named_parame
 from cuda_clinic.emulator.execute.state import BasicBlock, End, Group, Step
 from cuda_clinic.emulator.execute.transfers import load, releaser, store
 from cuda_clinic.emulator.execute.warps import active_mask, warp_wide
+from cuda_clinic.emulator.floats import is_library_limit
 from cuda_clinic.emulator.flow.graph import BARRIER_OPCODES, Node, Site
 from cuda_clinic.emulator.flow.idioms import loop_facts
 from cuda_clinic.emulator.limits import Unsupported
@@ -46,7 +47,10 @@ class Decoder:
 
         def decode(group: Group) -> Group:
             block = blocks[node]
-            block.steps = [step for site in node.body if (step := _step(operands, site))]
+            steps = {site: step for site in node.body if (step := _step(operands, site))}
+            block.sites, block.steps = list(steps), list(steps.values())
+            source, function = self._module.tree.source, operands.flow.function
+            block.library_limits = {site for site in steps if is_library_limit(source, function, site.instruction)}
             try:
                 block.end = self._end(operands, node, [blocks[successor] for successor in node.successors])
             except Undecodable:

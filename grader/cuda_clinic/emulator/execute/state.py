@@ -34,6 +34,8 @@ class BasicBlock:
     line: int | None
     cost: int = 1
     steps: Sequence[Step] = ()
+    sites: Sequence[Site] = ()  # one for each step
+    library_limits: Collection[Site] = ()  # those at which the math library may answer with an infinity or a NaN
     end: End = field(init=False)
 
 
