@@ -6,6 +6,7 @@ import types
 import pytest
 
 from cuda_clinic.emulator import compile as compiler
+from cuda_clinic.emulator.advice import advice
 from cuda_clinic.emulator.compile import CompileError, Diagnostic, compile_cuda
 from cuda_clinic.emulator.parse import parse
 
@@ -159,3 +160,23 @@ if os.fork() == 0:
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """)
     assert result.stdout.split() == ["1", "7"]
+
+
+@pytest.mark.parametrize("name", ["INFINITY", "NAN", "HUGE_VAL", "M_PI", "FLT_MAX", "INT_MAX", "uint8_t(1)"])
+def test_following_the_advice_for_a_missing_name_mends_the_kernel(name):
+    source = f"__global__ void k(double* x) {{ *x = {name}; }}"
+    with pytest.raises(CompileError) as refusal:
+        compile_cuda(source)
+    remedy = advice(refusal.value.diagnostics[0].message).split("`")[-2]
+    assert compile_cuda(f"{remedy}\n{source}" if remedy.startswith("#") else source.replace(name, remedy)).ptx
+
+
+@pytest.mark.parametrize(("header", "words"), [("math.h", "Leave it out"), ("stdint.h", "<cuda/std/cstdint>")])
+def test_advice_for_a_missing_header(header, words):
+    with pytest.raises(CompileError) as refusal:
+        compile_cuda(f"#include <{header}>")
+    assert words in advice(refusal.value.diagnostics[0].message)
+
+
+def test_no_advice_for_a_misspelt_name():
+    assert advice('identifier "treadIdx" is undefined') is None

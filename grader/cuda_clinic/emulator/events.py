@@ -5,7 +5,7 @@ may keep an event and its arrays, and must change neither. Storage holds the byt
 that needs them reads them during the call.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -113,6 +113,19 @@ class NonFinite:
     stored: int  # what stands there: FINITE, INFINITE or NAN, from `floats`
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class EndlessLoop:
+    """Threads between two laps of a loop that they will never leave, and that waits for no other thread."""
+
+    line: int | None
+    flow: Flow
+    sites: Sequence[Site]
+    threads: np.ndarray
+    registers: Mapping[str, np.ndarray]  # those that steer it
+    carried: frozenset[str]  # the registers that the next lap may read before it writes them
+    period: int  # after how many laps the registers repeat; 0 if the loop simply has no exit
+
+
 class Observer:
     """The events of one launch. A subclass overrides those that it needs. No observer changes what runs."""
 
@@ -157,6 +170,9 @@ class Observer:
 
     def passed_barrier(self, arrivals: list[Arrival], everyone: bool) -> None:
         """A barrier let these threads go on. `everyone` says that they are all that is left of the wave."""
+
+    def endless_loop(self, loop: EndlessLoop) -> None:
+        """The kernel stops afterwards."""
 
     def stuck_at_barrier(self, arrivals: list[Arrival]) -> None:
         """No thread can go on. The kernel stops afterwards."""

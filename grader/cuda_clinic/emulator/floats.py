@@ -74,9 +74,13 @@ def is_library_limit(source: str, function: ptx.Function, instruction: ptx.Instr
         or not math_call(source, function, instruction)
     ):
         return False
-    literals = (literal(each, format) for each in instruction.operands if isinstance(each, ptx.Immediate))
+    literals = [literal(each, format) for each in instruction.operands if isinstance(each, ptx.Immediate)]
     worst = max((classify(each, format).item() for each in literals), default=FINITE)
-    return worst >= (NAN if instruction.opcode == "mov" else INFINITE) and not _SPELLINGS[worst].search(source)
+    # The library also moves an infinity into a register only to compute with it. Under -G it moves `log`'s answer too.
+    is_answer = (
+        instruction.opcode != "mov" or worst == NAN or (not instruction.line and any(each[0] < 0 for each in literals))
+    )
+    return worst > FINITE and is_answer and not _SPELLINGS[worst].search(source)
 
 
 @lru_cache(maxsize=64)

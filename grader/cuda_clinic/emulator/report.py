@@ -26,6 +26,7 @@ class Report:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._entries: dict[Hashable, _Entry] = {}
+        self._sentences: dict[Hashable, str] = {}
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._entries
@@ -37,7 +38,10 @@ class Report:
     def add(self, key: Hashable, threads: np.ndarray, describe: Callable[[], Finding]) -> None:
         """Count threads under a key. `describe` is called only for a new key, and speaks of the first thread."""
         if key not in self._entries:
-            self._entries[key] = _Entry(describe(), int(threads[0]), sparse_zeros(self._grid.ids, np.bool_))
+            finding = describe()
+            if key in self._sentences:
+                finding = replace(finding, message=f"{finding.message}\n{self._sentences[key]}")
+            self._entries[key] = _Entry(finding, int(threads[0]), sparse_zeros(self._grid.ids, np.bool_))
         self._entries[key].threads[threads] = True
 
     def __len__(self) -> int:
@@ -45,6 +49,10 @@ class Report:
 
     def withdraw(self, kind: Kind) -> None:
         self._entries = {key: entry for key, entry in self._entries.items() if entry.finding.kind != kind}
+
+    def add_sentence(self, key: Hashable, sentence: str) -> None:
+        """End the message of a finding that is about to be added with this."""
+        self._sentences[key] = sentence
 
     def findings(self) -> list[Finding]:
         """Errors first. A warning gives way to an error of its kind that names its line."""

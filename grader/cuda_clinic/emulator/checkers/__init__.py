@@ -2,6 +2,7 @@
 
 from cuda_clinic.emulator.checkers.convergence import Convergence
 from cuda_clinic.emulator.checkers.definedness import Definedness
+from cuda_clinic.emulator.checkers.endless import EndlessLoops
 from cuda_clinic.emulator.checkers.nonfinite import NonFiniteResults
 from cuda_clinic.emulator.checkers.ordering import Ordering
 from cuda_clinic.emulator.checkers.pointers import Pointers
@@ -24,5 +25,6 @@ def all_checkers(launch: Launch, footprint: Observer) -> list[Observer]:
         Definedness(launch),
         Pointers(launch, provenance),
         NonFiniteResults(launch),
+        EndlessLoops(launch),
         *([UnfinishedCopies(launch)] if launch.kernel.copies_asynchronously else []),
     ]

@@ -7,6 +7,7 @@ Any other runs until the launch's steps are spent. If it was making progress, th
 from dataclasses import dataclass
 from typing import NoReturn
 
+from cuda_clinic.emulator.events import EndlessLoop
 from cuda_clinic.emulator.execute.execution import TIMEOUT
 from cuda_clinic.emulator.execute.progress import LoopProgress
 from cuda_clinic.emulator.execute.state import BasicBlock, End, Group, Wave
@@ -18,12 +19,13 @@ _LAPS_PER_TURN = 1024
 _SAMPLED_FROM = 16  # progress is measured once the launch has used one such part of its steps
 _STALLED_FOR = 8  # a loop that gets nowhere for one such part of the steps is given up
 _STEPS_BEFORE_WATCHING = 100_000  # so a loop that will soon fault gets there, and short loops pay nothing
+_REPEATS = "The values that this loop tests keep coming back, so it never ends."
 
 
 @dataclass(slots=True)
 class _Parked:
     group: Group
-    facts: LoopFacts
+    progress: LoopProgress
     idle_at: int | None  # the count of changes to memory at which it was seen to make no progress
 
 
@@ -51,7 +53,7 @@ class Loops:
             group, loop, facts, progress
         )
         if idle or facts.polls or progress.laps % _LAPS_PER_TURN == 0:
-            self._parked.append(_Parked(group, facts, execution.changes if idle else None))
+            self._parked.append(_Parked(group, progress, execution.changes if idle else None))
             return None
         return group
 
@@ -59,13 +61,13 @@ class Loops:
         execution = self._execution
         execution.watching = True
         if not facts.has_exit and not facts.polls:
-            self._endless(group, facts, "The compiler found no way out of this loop.")
+            self._endless(group, progress, "The compiler found no way out of this loop.")
         # A recursive function has several runs of one loop going at once, and they would be mistaken for each other.
         comparable = loop.one_entry and not _is_reentered(group)
         if not comparable or not progress.repeats(group, execution.changes if facts.watched else 0):
             return False
         if not facts.watched:
-            self._endless(group, facts, "The values that this loop tests keep coming back, so it never ends.")
+            self._endless(group, progress, _REPEATS)
         return not (facts.meets_others and self._wave.has_waiters)
 
     def resume(self, others_can_run: bool) -> bool:
@@ -73,7 +75,9 @@ class Loops:
         parked, self._parked = self._parked, []
         if parked and not others_can_run and all(each.idle_at == self._execution.changes for each in parked):
             cause = "This loop ends only if memory changes, and no thread that can still run changes it."
-            self._endless(parked[0].group, parked[0].facts, cause)
+            # A thread that loops of itself may be the one that the others wait for.
+            first = min(parked, key=lambda each: each.progress.facts.awaits_memory)
+            self._endless(first.group, first.progress, cause if first.progress.facts.awaits_memory else _REPEATS)
         for each in parked:
             self._wave.schedule(each.group)
         return bool(parked)
@@ -124,7 +128,14 @@ class Loops:
         counted = (each for each in self._progress.values() if each.facts.counted and each.nears_its_end())
         return max((each.steps_to_go() or 0 for each in counted), default=0)
 
-    def _endless(self, group: Group, facts: LoopFacts, cause: str) -> NoReturn:
+    def _endless(self, group: Group, progress: LoopProgress, cause: str) -> NoReturn:
+        facts = progress.facts
+        if not facts.awaits_memory:
+            steering = {name: value for name, value in group.registers.items() if name in facts.registers}
+            line, flow, live = facts.line or group.frame.line, group.frame.flow, group.basic_block.live
+            self._wave.observer.endless_loop(
+                EndlessLoop(line, flow, facts.sites, group.threads, steering, live, progress.period)
+            )
         self._give_up(group, facts, cause, "the kernel never finishes")
 
     def _give_up(

@@ -27,6 +27,7 @@ class LoopProgress:
     facts: LoopFacts
     first_step: int
     laps: int = 0
+    period: int = 0  # once the loop has been seen to repeat itself: after how many laps
     _patience: int = 1
     _compared: int = 0
     _snapshot: tuple[int, np.ndarray, Registers] | None = None
@@ -40,6 +41,7 @@ class LoopProgress:
             _, threads, registers = self._snapshot
             pairs = ((old, group.registers.get(name)) for name, old in registers.items())
             if all(_same(old, new) for old, new in pairs) and _same(threads, group.threads):
+                self.period = self.period or self._compared + 1
                 return True
         self._compared += 1
         if self._compared >= self._patience:

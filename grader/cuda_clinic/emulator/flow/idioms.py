@@ -51,6 +51,8 @@ class LoopFacts:
     registers: frozenset[str]  # those that the branches inside it depend on
     watched: frozenset[Site]  # the loads, atomics, calls and the like that they depend on
     polls: bool  # it may be waiting for another thread
+    awaits_memory: bool  # it tests a flag, rather than data that it moves through as a search does
+    sites: tuple[Site, ...]
     meets_others: bool
     has_exit: bool
     counted: bool  # its only way out is one test of a counter that moves steadily
@@ -72,12 +74,24 @@ def loop_facts(flow: Flow, loop: Loop) -> LoopFacts:
         registers=frozenset(names),
         watched=watched,
         polls=any(_may_poll(site.instruction) for site in watched),
+        awaits_memory=_awaits_memory(flow, loop, watched),
+        sites=tuple(sites),
         meets_others=any(site.instruction.opcode in _MEETS_OTHERS for site in sites),
         counted=len(exits) == 1 and flow.writers.get(flow.reads[exits[0]][-1]) == counters,
         counters=tuple(test.instruction.operands[1:3] for test in counters),
         squares=frozenset(name for site in sites if _is_square(site.instruction) for name in flow.writes[site]),
         has_exit=bool(exits) or any(site.instruction.opcode == "call" for site in sites),
     )
+
+
+def _awaits_memory(flow: Flow, loop: Loop, watched: frozenset[Site]) -> bool:
+    inside, loads = set(loop.nodes), [site for site in watched if reads_memory(site.instruction)]
+    if any(_may_poll(load.instruction) for load in loads):
+        return True
+    bases = (name for load in loads for name in names_in(address_of(load.instruction)))
+    names, _ = flow.sources(bases, lambda site: flow.reads[site] if site.node in inside else ())
+    carried = names & flow.live[loop.nodes[0]]
+    return bool(loads) and not any(site.node in inside for name in carried for site in flow.writers.get(name, ()))
 
 
 def _counter_tests(flow: Flow, exits: list[Site], inside: set[Node]) -> Iterator[Site]:
