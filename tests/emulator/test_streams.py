@@ -1,8 +1,12 @@
 """Order between streams."""
 
+import random
+import sys
+
 import pytest
 
 from cuda_clinic.emulator import Argument, Device
+from cuda_clinic.emulator.order import START, Known
 from tests.emulator.support import load, pointer, upload, zeros
 
 SOURCE = """
@@ -92,3 +96,62 @@ def test_a_copy_is_one_side_of_a_race():
         "Kernel `write` on line 1 writes `x` in stream 1.",
         "The copy on line 9 reads it in the default stream.",
     ]
+
+
+def random_work(rng, steps):
+    """Random work on real Streams. Yields each of their answers beside the one that plain sets give."""
+    streams = Device().streams
+    queues = [streams.default, *(streams.create(blocking) for blocking in (True, True, False, False))]
+    before, events, works, waited = {queue: set() for queue in queues}, [], [], set()
+    for _ in range(steps):
+        queue, choice = rng.choice(queues), rng.random()
+        if choice < 0.25 and events:
+            point, members = rng.choice(events)
+            streams.wait(queue, point)
+            before[queue] |= members
+            continue
+        if queue.blocking:
+            others = [each for each in queues if each.blocking] if queue is streams.default else [streams.default]
+            before[queue] = before[queue].union(*(before[each] for each in others))
+        if choice < 0.5:
+            events.append((streams.record(queue), set(before[queue])))
+        elif choice < 0.55:
+            streams.synchronize(streams.record(queue))
+            waited |= before[queue]
+        else:
+            streams.submit(queue, "work", None, [])
+            yield from ((queue.last.includes(each), each in before[queue]) for each in works if each not in waited)
+            works.append(queue.last)
+            before[queue].add(queue.last)
+        yield from ((point.is_known(Known.FINISHED), members <= waited) for point, members in events[-4:])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_order_agrees_with_plain_sets(seed):
+    ours, expected = zip(*random_work(random.Random(seed), 150), strict=True)
+    assert ours == expected and len(set(expected)) == 2
+
+
+@pytest.mark.parametrize("pattern", ["waited for", "never waited for", "chained"])
+def test_the_work_for_a_stream_does_not_grow_with_their_number(pattern):
+    streams, lines = Device().streams, []
+
+    def one_more():
+        stream = streams.create(blocking=pattern != "chained")
+        streams.submit(streams.default, "work", None, [])
+        streams.wait(stream, streams.everything if pattern == "chained" else START)
+        streams.submit(stream, "work", None, [])
+        if pattern == "waited for":
+            streams.synchronize(streams.record(stream))
+
+    def lines_run_after(count):
+        for _ in range(count):
+            one_more()
+        lines.clear()
+        previous = sys.gettrace()
+        sys.settrace(trace := lambda *_: lines.append(1) or trace)
+        one_more()
+        sys.settrace(previous)
+        return len(lines)
+
+    assert lines_run_after(300) >= lines_run_after(1200) > 0

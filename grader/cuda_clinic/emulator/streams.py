@@ -1,4 +1,4 @@
-"""Order between streams, kept as vector clocks, and the `stream-race` check.
+"""Order between streams, and the `stream-race` check.
 
 Work runs at once, in the order that the host asks for it. What a GPU would be free to overlap is worked out here:
 two pieces of work race when neither is ordered before the other and one writes a byte that the other touches.
@@ -6,17 +6,17 @@ two pieces of work race when neither is ordered before the other and one writes 
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from cuda_clinic.emulator.memory import Allocation
 from cuda_clinic.emulator.naming import Names, on_line, sentence, title
+from cuda_clinic.emulator.order import START, WINDOW, Known, Point
 from cuda_clinic.findings import Access, Finding, other_lines
 
 Action = Literal["read", "write", "atomic"]
-Clock = dict[int, int]  # for each stream's id, how much of its work comes before
 VERBS: dict[Action, str] = {"read": "reads", "write": "writes", "atomic": "updates"}
 _PENDING_KEPT = 256
 
@@ -45,26 +45,20 @@ class Stream:
 
     id: int
     blocking: bool = True
-    clock: Clock = field(default_factory=dict)
+    last: Point = START  # what its next work comes after
 
 
 @dataclass(frozen=True)
 class _Work:
     stream: Stream
-    number: int
+    end: Point
     what: str
     line: int | None
     uses: Sequence[Use]
 
 
-def join(clock: Clock, other: Clock) -> None:
-    """Move `clock` on until all that comes before `other` comes before it too."""
-    for stream, number in other.items():
-        clock[stream] = max(clock.get(stream, 0), number)
-
-
 class Streams:
-    """The streams of one device. An event is just the Clock that `record` returns."""
+    """The streams of one device. An event is just the Point that `record` returns."""
 
     def __init__(self, names: Names, report: Callable[[Finding], None]) -> None:
         self.default = Stream(0)
@@ -72,9 +66,9 @@ class Streams:
         self._names = names
         self._report = report
         self._count = 0
-        self._host: Clock = {}  # what the host has waited for
-        self._blocking: Clock = {}  # all work in blocking streams, with what it waited for
-        self._all: Clock = {}
+        self._submitted = 0
+        self._blocking = START  # after all work in blocking streams, with what it waited for
+        self.everything = START
         self._pending: deque[_Work] = deque(maxlen=_PENDING_KEPT)
 
     def create(self, blocking: bool = True) -> Stream:
@@ -84,42 +78,50 @@ class Streams:
     def submit(self, stream: Stream, what: str, line: int | None, uses: Sequence[Use]) -> None:
         """Queue work, such as "the copy" or "kernel `add`", and report the races that it has."""
         self._catch_up(stream)
-        number = stream.clock[stream.id] = stream.clock.get(stream.id, 0) + 1
-        work = _Work(stream, number, what, line, uses)
+        self._submitted += 1
+        stream.last = stream.last.then(self._submitted)
+        work = _Work(stream, stream.last, what, line, uses)
+        while self._pending and self._pending[0].end.number <= self._submitted - WINDOW:
+            self._pending.popleft()
         for earlier in reversed(self._pending):
-            if earlier.number > stream.clock.get(earlier.stream.id, 0) and self._check(earlier, work):
+            if earlier.stream is not stream and not work.end.includes(earlier.end) and self._check(earlier, work):
                 break
         self._pending.append(work)
         self._publish(stream)
         if self.on_submit:
             self.on_submit(stream, what, line, uses)
 
-    def record(self, stream: Stream) -> Clock:
+    def record(self, stream: Stream) -> Point:
         """An event after all the work now in a stream."""
         self._catch_up(stream)
-        self._publish(stream)
-        return dict(stream.clock)
+        return stream.last
 
-    def wait(self, stream: Stream, event: Clock) -> None:
+    def wait(self, stream: Stream, event: Point) -> None:
         """Make a stream's later work wait for an event."""
-        join(stream.clock, event)
+        stream.last = stream.last.joined(event)
         self._publish(stream)
 
-    def synchronize(self, event: Clock | None = None) -> None:
+    def synchronize(self, event: Point | None = None) -> None:
         """The host waits for an event, or for the whole device. For a stream, pass `record(stream)`."""
-        join(self._host, self._all if event is None else event)
-        unfinished = [work for work in self._pending if work.number > self._host.get(work.stream.id, 0)]
-        self._pending = deque(unfinished, maxlen=_PENDING_KEPT)
+        (event or self.everything).mark(Known.FINISHED)
+        self._pending = deque((work for work in self._pending if work.end.known is not Known.FINISHED), _PENDING_KEPT)
 
     def _catch_up(self, stream: Stream) -> None:
-        join(stream.clock, self._host)
         if stream.blocking:
-            join(stream.clock, self._blocking if stream is self.default else self.default.clock)
+            stream.last = stream.last.joined(self._blocking if stream is self.default else self.default.last)
+        if stream is self.default:
+            self._blocking = stream.last
 
     def _publish(self, stream: Stream) -> None:
-        join(self._all, stream.clock)
+        self.everything = self.everything.joined(stream.last)
         if stream.blocking:
-            join(self._blocking, stream.clock)
+            self._blocking = self._blocking.joined(stream.last)
+
+    def ends_at(self, stream: Stream, start: Point, seconds: float) -> None:
+        """Note when the work that a stream has been given since `start` ends."""
+        if stream.last is not start and stream.last.is_work:
+            for point in (stream.last, self.everything, *[self._blocking] * stream.blocking):
+                point.seconds = max(point.seconds, seconds)
 
     def _check(self, earlier: _Work, later: _Work) -> bool:
         clashes = ((old, new) for new in later.uses for old in earlier.uses if old.clashes(new))

@@ -34,7 +34,7 @@ def wait_for_stream(runtime: Runtime, stream: int) -> None:
 def make_stream_wait(runtime: Runtime, stream: int, event: int) -> None:
     runtime.check()
     if moment := runtime.handles.event(event).moment:
-        runtime.device.streams.wait(runtime.handles.stream(stream), moment.clock)
+        runtime.device.streams.wait(runtime.handles.stream(stream), moment.point)
 
 
 def is_event_done(runtime: Runtime, event: int) -> bool:

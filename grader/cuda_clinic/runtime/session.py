@@ -40,7 +40,9 @@ class Session:
         runtime = self.runtime
         runtime.callbacks.run()
         runtime.host.refresh()
-        raw = [each for each in runtime.memory.live.values() if each.origin in ("runtime", "registered")]
+        # A kernel that was stopped had no chance to free what it had allocated.
+        origins = ("runtime", "registered", *(() if runtime.device.fault else ("kernel",)))
+        raw = [each for each in runtime.memory.live.values() if each.origin in origins]
         leaked = [each for each in raw if each.id not in self._accounted and each not in runtime.not_leaks]
         self._accounted = {each.id for each in raw}
         findings = [*runtime.take_findings(), *self._unfinished_copies(), *lifetimes.leaks(runtime, leaked)]
@@ -48,7 +50,9 @@ class Session:
         runtime.readback.forget()
         if runtime.legacy:
             findings, leaked = [finding for finding in findings if finding.kind in _UNCHECKED_KINDS], []
-        return distinct(findings), runtime.recorder.take(dict.fromkeys(leaked))
+        return distinct(findings), runtime.recorder.take(
+            dict.fromkeys(each for each in leaked if each.origin != "kernel")
+        )
 
     def _unfinished_copies(self) -> Iterator[Finding]:
         if self.runtime.device.fault:

@@ -8,12 +8,13 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from cuda_clinic.emulator.memory import Allocation
-from cuda_clinic.emulator.streams import Clock, Stream, Streams, join
+from cuda_clinic.emulator.order import START, Known, Point
+from cuda_clinic.emulator.streams import Stream, Streams
 from cuda_clinic.runtime.tripwire import Tripwire, Watch
 
 _UPLOADS_KEPT = 64
@@ -24,7 +25,7 @@ _real_counter, _real_time = time.perf_counter, time.time
 class Moment:
     """A point in a stream: the work before it, and when that work ends."""
 
-    clock: Clock = field(default_factory=dict)
+    point: Point = START
     seconds: float = 0.0
 
 
@@ -64,9 +65,6 @@ class Timeline:
         self._hidden = 0.0
         self._began = self._last_finished = _real_counter()
         self._worked = 0.0  # seconds spent on work that has finished
-        self._waited: Clock = {}
-        self._announced: Clock = {}  # what the host has waited for, or what a host function comes after
-        self._ends: dict[int, float] = {}  # when each stream's work so far will end
         tripwire.sources.append(lambda: [each.watch for each in self._downloads if each.watch])
 
     def perf_counter(self) -> float:
@@ -78,7 +76,7 @@ class Timeline:
     @contextlib.contextmanager
     def working(self, stream: Stream) -> Iterator[None]:
         """Do a stream's work, which takes the device's time and none of the host's."""
-        start, started = self.record(stream).seconds, _real_counter()
+        start, started = self.record(stream), _real_counter()
         self._tripwire.pause()
         try:
             yield
@@ -86,7 +84,7 @@ class Timeline:
             seconds = _real_counter() - started
             self._hidden += seconds
             self._worked, self._last_finished = self._worked + seconds, started + seconds
-            self._ends[stream.id] = start + seconds
+            self._streams.ends_at(stream, start.point, start.seconds + seconds)
             self._tripwire.arm()
 
     def is_busy_with_launches(self) -> bool:
@@ -99,19 +97,21 @@ class Timeline:
         self._tripwire.arm()
 
     def record(self, stream: Stream) -> Moment:
-        clock = self._streams.record(stream)
-        return Moment(clock, max(self.perf_counter(), 0.0, *(self._ends.get(number, 0.0) for number in clock)))
+        return self._moment(self._streams.record(stream))
+
+    def _moment(self, point: Point) -> Moment:
+        return Moment(point, max(self.perf_counter(), point.seconds))
 
     def has_passed(self, moment: Moment) -> bool:
-        return all(self._waited.get(stream, 0) >= number for stream, number in moment.clock.items())
+        return moment.point.is_known(Known.FINISHED)
 
     def may_be_known(self, moment: Moment) -> bool:
         """Whether the host has any way to know that a moment has passed."""
-        return all(self._announced.get(stream, 0) >= number for stream, number in moment.clock.items())
+        return moment.point.is_known(Known.ANNOUNCED)
 
     def announce(self, moment: Moment) -> None:
         """A host function runs at a moment. It may tell the rest of the program so, in ways that we cannot see."""
-        join(self._announced, moment.clock)
+        moment.point.mark(Known.ANNOUNCED)
         self.unawaited = {copy: ready for copy, ready in self.unawaited.items() if not self.may_be_known(ready)}
         self._settle(lambda ready, _: self.may_be_known(ready))
 
@@ -124,9 +124,8 @@ class Timeline:
 
     def wait(self, moment: Moment | None = None) -> None:
         """The host waits for a moment, or for the whole device."""
-        self._streams.synchronize(moment.clock if moment else None)
-        moment = moment or self.record(self._streams.default)  # by now, that is after everything
-        join(self._waited, moment.clock)
+        moment = moment or self._moment(self._streams.everything)
+        self._streams.synchronize(moment.point)
         self.skip_to(moment)
         self.announce(moment)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from cuda_clinic.emulator.advice import advice
 from cuda_clinic.emulator.compile import CompileError, substituted_header
 from cuda_clinic.emulator.naming import on_line
 from cuda_clinic.emulator.parse import ParseError
@@ -57,5 +58,6 @@ class Source:
         line_of = self.line_of()
         others = error.diagnostics[1:_MOST_DIAGNOSTICS]
         lines = ["the kernel does not compile", f"The compiler says: {first.message}"]
+        lines += filter(None, [advice(first.message)])
         lines += [f"On line {line_of(each.line)} it says: {each.message}" for each in others if line_of(each.line)]
         context.report("compile-error", lines, line=line_of(first.line))
