@@ -6,8 +6,9 @@ value and is named on the line that reads the register.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
+
+from cuda_clinic.emulator import syntax
 
 _OTHER_STORAGE = (b"__shared__", b"extern", b"static")
 
@@ -20,8 +21,8 @@ class Local:
 
 def unset_locals(source: str, line: int, is_float: bool) -> list[Local]:
     """The variables that may be unset where a line reads them: those that nothing assigns, if there are any."""
-    root, row = _parse(source), line - 1
-    mentions = [node for node in _walk(root) if node.type == "identifier"]
+    root, row = syntax.parse(source), line - 1
+    mentions = [node for node in syntax.walk(root) if node.type == "identifier"]
     read = {node.text for node in mentions if node.start_point.row == row and not _is_assigned(node)}
     # An inner declaration comes later, and so replaces an outer one of its name.
     declared = {name.text: (name, declaration) for name, declaration in _declarations(root, row) if name.text in read}
@@ -37,26 +38,9 @@ def unset_locals(source: str, line: int, is_float: bool) -> list[Local]:
     return never or sometimes
 
 
-@lru_cache(maxsize=8)
-def _parse(source: str) -> Any:
-    import tree_sitter  # here, so that only a program with such a fault pays for loading it
-    import tree_sitter_cuda
-
-    parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_cuda.language()))
-    return parser.parse(source.encode(errors="replace")).root_node
-
-
-def _walk(root: Any) -> Iterator[Any]:
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        yield node
-        pending += reversed(node.named_children)
-
-
 def _declarations(root: Any, row: int) -> Iterator[tuple[Any, Any]]:
     """The name and the declaration of each local variable that is in scope on a row."""
-    for node in _walk(root):
+    for node in syntax.walk(root):
         scope = node.parent if node.type == "declaration" else None
         if scope is None or scope.type not in ("compound_statement", "for_statement"):
             continue

@@ -101,4 +101,10 @@ def leaks(runtime: Runtime, leaked: Iterable[Allocation]) -> Iterator[Finding]:
         if group[0].origin == "registered":
             lines = [f"{who} never unregistered", f"The {size} registered{on_line(line)} stay pinned."]
             lines.append("Whatever the host later puts at that address cannot be registered again.")
+        elif group[0].origin == "kernel":
+            lines = [
+                "memory that a kernel allocates is never freed",
+                f"No kernel frees the {size} that {counted(len(group), 'call')} allocated{on_line(line)}.",
+                "What `malloc` or `new` gives a thread outlives the kernel, and the heap is small.",
+            ]
         yield Finding("leak", "warning", line, "\n".join(lines), count=len(group))

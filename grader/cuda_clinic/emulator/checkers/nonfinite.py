@@ -17,6 +17,8 @@ _EXPRESSIONS = {
     "mul": "computes {} * {}",
     "div": "computes {} / {}",
     "fma": "computes {} * {} + {}",
+    "fms": "computes {} * {} - {}",
+    "fnma": "computes -({} * {}) + {}",
     "rcp": "divides by {}",
     "sqrt": "takes the square root of {}",
     "rsqrt": "divides by the square root of {}",
