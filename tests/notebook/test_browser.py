@@ -294,5 +294,7 @@ def test_small_mistakes_get_short_answers(plain):
     output = plain.run(ANSWER)
     reads(output, "missing at the end of line 8")
     assert "kernel.cu" not in output.inner_text()
+    plain.add_cell("%%cuda\nn = input()")
+    reads(plain.run("input()"), "cannot be given keyboard input")
     plain.add_cell("progress()")
     reads(plain.run("progress()"), "exercises passed")
