@@ -35,6 +35,8 @@ def _describe(error: BaseException, job: Job) -> str:
     text = f"{type(error).__name__}: {error}"[:4000].removesuffix(": ")
     if type(error) is NameError and job.filename == "<cell>":
         text += "\nThis cell runs alone, in a new process: it must import or define every name that it uses."
+    if text == "EOFError: EOF when reading a line":  # what input() raises
+        text += "\nA program cannot be given keyboard input here. Write the value into the code in place of input()."
     return text
 
 
