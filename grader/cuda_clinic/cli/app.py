@@ -8,26 +8,21 @@ from typer.core import TyperCommand, TyperGroup
 from cuda_clinic.cli import author, exchange, grading, machine, package, programs, student
 
 
-def _without_flag_types(parameters: list[Any]) -> list[Any]:
-    """Newer versions of Typer put `<bool>` after a flag in the help, as if it took a value."""
-    for parameter in parameters:
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
-    return parameters
+def _with_plain_flags(base: type) -> type:
+    """A command class whose help puts no `<bool>` after a flag, as newer versions of Typer otherwise do."""
 
+    def get_params(self: Any, ctx: Any) -> list[Any]:
+        parameters = base.get_params(self, ctx)  # type: ignore[attr-defined]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
 
-class _Command(TyperCommand):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_flag_types(super().get_params(ctx))
-
-
-class _Group(TyperGroup):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_flag_types(super().get_params(ctx))
+    return type(base.__name__, (base,), {"get_params": get_params})
 
 
 app = typer.Typer(
-    cls=_Group,
+    cls=_with_plain_flags(TyperGroup),
     help="Learn to debug CUDA, write lessons about it, and grade them.",
     no_args_is_help=True,
     add_completion=False,
@@ -38,7 +33,8 @@ app = typer.Typer(
 def _mount(panel: str, *groups: typer.Typer) -> None:
     for group in groups:
         for command in group.registered_commands:
-            command.rich_help_panel, command.cls = panel, _Command
+            command.rich_help_panel = panel
+            command.cls = _with_plain_flags(command.cls or TyperCommand)
             app.registered_commands.append(command)
 
 
