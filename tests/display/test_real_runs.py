@@ -1,6 +1,7 @@
 """Pictures of what the emulator really records."""
 
-from cuda_clinic.display import run_pictures
+from cuda_clinic.display import pointer_map, run_pictures
+from cuda_clinic.display.pictures.assignments import with_assignments
 
 FILL = """import cupy as cp, numpy as np
 fill = cp.RawKernel('extern "C" __global__ void fill(int* out) { out[threadIdx.x] = 1; }', "fill")
@@ -27,3 +28,28 @@ def test_a_missing_guard_is_a_map_with_an_overrun(runner):
 def test_a_short_launch_is_a_map_with_a_gap(runner):
     picture = picture_of(runner, FILL + "data = cp.empty(100, cp.int32)\nfill((1,), (64,), (data,))\ndata.get()")
     assert ". 36 never written: 64 to 99" in picture.text
+
+
+OVERWRITE = (
+    FILL
+    + """from cupy.cuda import runtime
+def clear(image, never):
+    d_image = runtime.malloc(36)
+    if never:
+        d_image = 0
+    d_image = image.ctypes.data
+    fill((1,), (9,), (np.uint64(d_image),))
+clear(np.zeros(9, np.int32), False)
+"""
+)
+
+
+def test_the_assignment_that_loses_an_allocation_is_a_step(runner):
+    run = runner.run(OVERWRITE, "emulator")
+    assert run.findings[0].headline == "the kernel tried to write host memory"
+    trace = with_assignments(run.trace, run.source)
+    assert [(step.action, step.line) for step in trace.steps] == [("allocate", 5), ("assign", 8), ("launch", 9)]
+    assert pointer_map(trace, 1, run.source).title == "Pointer map, step 2 of 3: assign to the variable `d_image`"
+    assert "step 3 of 3: launch" in run_pictures(run)[0].title
+    not_reached = OVERWRITE.replace("    d_image = image.ctypes.data", "    pass")
+    assert with_assignments(run.trace, not_reached) == run.trace

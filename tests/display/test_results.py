@@ -150,3 +150,27 @@ def test_unset_values_get_the_thread_map_of_their_own_buffer_only(named, kinds):
     unset = Finding("uninitialized-read", "error", 1, f"never set\nNothing gave a value to {named}.")
     run = Run("emulator", findings=(unset,), trace=support.stores(range(6), (8,))[0])
     assert [picture.kind for picture in display.run_pictures(run)] == kinds
+
+
+@pytest.mark.parametrize(
+    ("shape", "part"), [((500,), "[298:310]"), ((25, 20), "[13:19, 0:8]"), ((5, 5, 20), "[3:4, 0:5, 0:8]")]
+)
+def test_a_long_output_is_listed_around_its_first_wrong_element(shape, part):
+    expected = np.arange(1000, 1500).reshape(shape)
+    actual = np.where(expected == 1300, -7, expected)
+    failed = verdict(mismatch=support.mismatch(expected, actual), inputs={"x": 2 * expected})
+    text = display.verdict_text(failed)
+    assert text.count(f"showing {part}") == 3
+    assert all(value in text for value in ("2600", "1300", "-7"))
+
+
+@pytest.mark.parametrize("says", ['expected a ";"', "expected ‘,’ or ‘;’ before ‘return’", "expected ';' before 'x'"])
+def test_a_compilers_raw_output_gives_way_to_its_finding(says):
+    finding = Finding("compile-error", "error", 3, f"the program does not compile\nThe compiler says: {says}")
+    run = Run(
+        "emulator", "int main() {\n  int x = 1\n  return x;\n}", stderr=f"a.cu:3:3: error: {says}", findings=(finding,)
+    )
+    text = display.run_text(run)
+    assert "a.cu" not in text and "missing at the end of line 2" in text
+    assert "a.cu" in page(display.run_html(run)).find("details").text
+    assert "probably" not in display.run_text(replace(run, source=run.source.replace("= 1", "= 1;")))

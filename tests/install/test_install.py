@@ -66,6 +66,9 @@ def test_from_a_wheel(tmp_path):
     wheel = next(tmp_path.glob("*.whl"))
     clinic = install(wheel, sys.executable, tmp_path)
     use(clinic, tmp_path)
+    assert (tmp_path / "venv/share/jupyter/labextensions/cuda-clinic/static/remoteEntry.js").is_file()
+    lesson = tmp_path / "elsewhere/work" / LESSON
+    assert "exercises passed" in call(clinic.with_name("ipython"), "-c", "progress()", cwd=lesson)  # with no %load_ext
     call(clinic, "package", LESSON, "--for", "gradescope", "--install-from", wheel, cwd=tmp_path)
     with zipfile.ZipFile(tmp_path / f"{LESSON}-gradescope.zip") as autograder:
         assert {wheel.name, "constraints.txt", "setup.sh"} <= set(autograder.namelist())

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from tests.notebook.lab_driver import clinic_start, open_lab
 
-LESSON = "05-dangling-neighbours"
-MARGIN = 10
+LESSON = "01-pointer-overwrite"
+ANSWER = "%%exercise overwrite-copy"
+MARGIN = 3
 PICTURE = Path(__file__).parents[2] / "docs/images/pointer-map.png"
 
 
@@ -14,20 +15,20 @@ def main():
     with (
         tempfile.TemporaryDirectory() as folder,
         clinic_start(Path(folder)) as address,
-        open_lab(address, width=1300, height=2200, scale=2) as lab,
+        open_lab(address, width=1400, height=2400, scale=1.5) as lab,
     ):
         lab.wait_for_notebook("00-first-kernel")
-        lab.command("docmanager:open", path=f"{LESSON}/{LESSON}.ipynb")
-        lab.wait_for_notebook(LESSON)
-        lab.run("%load_ext")
-        widget = lab.run("%%cuda forum-program").locator(".clinic-live")
-        picture = widget.locator(".clinic-picture img")
+        lab.open(LESSON)
+        picture = lab.run(ANSWER).locator(".clinic-live .clinic-picture img")
+        cell = lab.cell(ANSWER)
+        cell.locator(".clinic-mark").first.wait_for()
         picture.evaluate("image => image.decode()")
-        finding, drawing = widget.locator(".clinic-error").last.bounding_box(), picture.bounding_box()
-        left, top = finding["x"] - MARGIN, finding["y"] - MARGIN
+        editor, drawing = cell.locator(".jp-InputArea-editor").bounding_box(), picture.bounding_box()
+        left, top = editor["x"] - MARGIN, editor["y"] - MARGIN
         height = drawing["y"] + drawing["height"] + MARGIN - top
-        clip = {"x": left, "y": top, "width": finding["width"] + 2 * MARGIN, "height": height}
-        lab.page.screenshot(path=PICTURE, clip=clip)
+        lab.page.screenshot(
+            path=PICTURE, clip={"x": left, "y": top, "width": editor["width"] + 2 * MARGIN, "height": height}
+        )
     print(f"Wrote {PICTURE}")
 
 

@@ -136,6 +136,7 @@ def test_a_finding_marks_its_line_and_leads_there_after_an_edit_too(lab):
     lab.page.keyboard.press("Control+Home")
     lab.page.keyboard.type("# a note\n")
     expect(mark).to_have_class(re.compile("clinic-faded"))
+    expect(cell).to_have_class(re.compile("clinic-edited"))
     lab.page.keyboard.press("F8")
     assert lab.cursor_line() == [10, KERNEL_LINE]
     lab.page.keyboard.press("Control+Home")

@@ -3,6 +3,7 @@
 import ipywidgets
 
 from cuda_clinic.display import Picture, key_step, picture_html, pointer_map, thread_map, thread_maps
+from cuda_clinic.display.pictures.assignments import with_assignments
 from cuda_clinic.display.pictures.memory_scene import block_name
 from cuda_clinic.display.pictures.threads import default_element
 from cuda_clinic.display.pictures.touches import block_of, states
@@ -27,7 +28,7 @@ def _nudge(control: ipywidgets.Widget, step: int, tooltip: str) -> ipywidgets.Wi
 
 def _pointer_stepper(trace: Trace, source: str, first: Picture | None) -> ipywidgets.Widget:
     """The controls stand above the picture, whose height changes from step to step."""
-    picture = ipywidgets.HTML()
+    trace, picture = with_assignments(trace, source), ipywidgets.HTML()
     step = first.step if first and first.step is not None else key_step(trace)
     slider = ipywidgets.IntSlider(step + 1, min=1, max=len(trace.steps), description="Step")
     slider.style.description_width = "initial"

@@ -128,12 +128,13 @@ class ExerciseBar extends Widget {
   }
 }
 
-/** Gives each answer its buttons, and flags each verdict whose text no cell holds any more. */
+/** Gives each answer its buttons, and flags each result whose text has changed since. */
 export function updateExercises(panel: NotebookPanel): void {
   const cells = codeCells(panel.content);
   for (const cell of cells.filter((each) => !each.isPlaceholder())) {
     const result = resultOf(cell);
     cell.toggleClass("clinic-outdated", Boolean(result?.exercise && !cells.some((each) => holds(each, result))));
+    cell.toggleClass("clinic-edited", Boolean(result && !result.exercise && !holds(cell, result)));
     const exercise = exerciseOf(panel.content, cell);
     if (exercise && !bars.has(cell)) {
       const bar = new ExerciseBar(panel, cell);

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from cuda_clinic.display import wording
+from cuda_clinic.display.pictures.assignments import with_assignments
 from cuda_clinic.display.pictures.comparison import comparison_picture
 from cuda_clinic.display.pictures.layouts import layouts_picture
 from cuda_clinic.display.pictures.picture import Picture
@@ -35,7 +36,7 @@ def _explain(finding: Finding, trace: Trace, source: str) -> Picture | None:
     if len(finding.accesses) >= 2:
         return race_picture(finding.accesses[0], finding.accesses[1], source, finding.kind == "stream-race")
     if finding.kind in POINTER_KINDS and trace.steps:
-        return pointer_map(trace, source=source)
+        return pointer_map(with_assignments(trace, source), source=source)
     if finding.kind == "out-of-bounds":
         return _threads(trace, source, is_overrun)
     if finding.kind == "uninitialized-read":  # gaps are often meant, so only those of the buffer that it names count

@@ -6,6 +6,8 @@ from cuda_clinic.display.pictures.picture import Picture
 from cuda_clinic.display.pictures.pointer_drawing import draw_scene
 from cuda_clinic.trace import Step, Trace
 
+ASSIGNED = "Only the variable changes. No byte is copied, and the allocation stays, under the name that it had."
+
 
 def key_step(trace: Trace) -> int:
     """The step that best shows what went wrong; failing that the last launch, or else the last step."""
@@ -35,6 +37,7 @@ def _step_text(trace: Trace, step: Step) -> str:
         "copy": f"copy {size}{f' from {origin}' if step.source is not None else ''} to {subject}",
         "launch": f"launch `{safe.line(step.launch.kernel, 60)}`" if step.launch else "launch",
         "free": f"free {subject}",
+        "assign": f"assign to the variable {subject}",
         "wait": "wait for the device",
         "access": f"the host reaches into {subject}",
     }[step.action]
@@ -84,6 +87,6 @@ def pointer_map(trace: Trace, step: int | None = None, source: str = "") -> Pict
         draw_scene(scene, steps[index]),
         _scene_text(scene),
         wording.quote(source, steps[index].line),
-        omitted if trace.omitted_steps > 0 else "",
+        ASSIGNED if steps[index].action == "assign" else omitted if trace.omitted_steps > 0 else "",
         index,
     )

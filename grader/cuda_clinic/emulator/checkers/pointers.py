@@ -64,7 +64,8 @@ class Pointers(Observer):
             rule = "Host and device have separate memories, and an address holds only in its own."
             if source and source.in_struct:
                 rule = "Copying a struct copies the addresses inside it, not what they point to."
-            return _Diagnosis("host-pointer", [f"the kernel {verb} host memory", where, *story, rule], related)
+            attempt = "read" if verb == "read" else "tried to write"  # the host's bytes stay as they were
+            return _Diagnosis("host-pointer", [f"the kernel {attempt} host memory", where, *story, rule], related)
         if base == 0 or (address < _NULL_PAGE and not source):
             lines = [f"the kernel {verb} through a null pointer", "The pointer is 0, which is the address of nothing."]
             return _Diagnosis("invalid-pointer", lines + story, related)
