@@ -13,6 +13,7 @@ from cuda_clinic.classroom.results import Results
 from cuda_clinic.classroom.setup import create_course
 from cuda_clinic.notebook.work.folder import WorkFolder
 from cuda_clinic.notebook.work.install import install
+from cuda_clinic.notebook.work.memory import LAST_NOTEBOOK, recall
 from cuda_clinic.notebook.work.progress import Attempts
 from cuda_clinic.notebook.work.startpage import update_progress
 from tests.classroom.downloads import download
@@ -62,3 +63,4 @@ def test_a_work_folder_keeps_its_progress_and_knows_an_unedited_notebook(course,
     released.write_text(released.read_text().replace("need a guard", "need its guard"))
     assert install(course.root / "release", work).refreshed == [f"{NAME}/{FILE}"]
     assert update_progress(work).attempts == {"double": Attempts(checks=1, hints=2, passed_on="emulator")}
+    assert (recall(work, LAST_NOTEBOOK), recall(work, f"prediction {NAME}/guess")) == (f"{NAME}/{FILE}", "B")
