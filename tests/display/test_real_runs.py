@@ -48,7 +48,7 @@ def test_the_assignment_that_loses_an_allocation_is_a_step(runner):
     run = runner.run(OVERWRITE, "emulator")
     assert run.findings[0].headline == "the kernel tried to write host memory"
     trace = with_assignments(run.trace, run.source)
-    assert [(step.action, step.line) for step in trace.steps] == [("allocate", 5), ("assign", 8), ("launch", 9)]
+    assert [step.line for step in trace.steps] == [5, 8, 9]
     assert pointer_map(trace, 1, run.source).title == "Pointer map, step 2 of 3: assign to the variable `d_image`"
     assert "step 3 of 3: launch" in run_pictures(run)[0].title
     not_reached = OVERWRITE.replace("    d_image = image.ctypes.data", "    pass")

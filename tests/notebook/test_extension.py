@@ -16,7 +16,6 @@ def files_in(folder):
 
 
 @pytest.mark.node
-@pytest.mark.install
 def test_the_source_is_clean_and_builds_to_what_is_committed(tmp_path):
     source = shutil.copytree(SOURCE, tmp_path / "source", ignore=shutil.ignore_patterns("node_modules"))
     for arguments in (["ci", "--ignore-scripts"], ["run", "lint"], ["run", "build", "--", tmp_path / "built"]):

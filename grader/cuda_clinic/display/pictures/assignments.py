@@ -12,6 +12,10 @@ from cuda_clinic.trace import Step, Trace
 _MOST_ASSIGNMENTS = 8
 
 
+class Assignment(Step):
+    """A step that exists only in pictures. Its action is `wait`, the one that changes no memory."""
+
+
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
@@ -31,7 +35,7 @@ def _next_assignment(lines: list[str], name: str, start: int, later: list[Step])
     rest = _rest_of_block(lines, start)
     assigns = re.compile(rf"\s{{{_indent(lines[start - 1])}}}{re.escape(name)}\s*[-+]?=[^=]")
     line = next((number for number, text in rest.items() if assigns.match(text)), None)
-    if line is None or any(step.line == line and step.action != "assign" for step in later):
+    if line is None or any(step.line == line and not isinstance(step, Assignment) for step in later):
         return None
     return next(
         ((line, count) for count, step in enumerate(later) if step.line in rest and (step.line or 0) > line), None
@@ -47,5 +51,5 @@ def with_assignments(trace: Trace, source: str) -> Trace:
             continue
         later = steps[made + 1 :]
         if found := _next_assignment(lines, block.name, start, later):
-            steps.insert(made + 1 + found[1], Step("assign", found[0], block.id))
+            steps.insert(made + 1 + found[1], Assignment("wait", found[0], block.id))
     return replace(trace, steps=tuple(steps))

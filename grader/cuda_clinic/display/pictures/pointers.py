@@ -1,6 +1,7 @@
 """The pointer map: which memory each pointer leads to, at any step of a run."""
 
 from cuda_clinic.display import safe, wording
+from cuda_clinic.display.pictures.assignments import Assignment
 from cuda_clinic.display.pictures.memory_scene import Arrow, Box, Scene, block_name, is_bad, scene_at
 from cuda_clinic.display.pictures.picture import Picture
 from cuda_clinic.display.pictures.pointer_drawing import draw_scene
@@ -31,13 +32,14 @@ def _step_text(trace: Trace, step: Step) -> str:
         f"`{block_name(blocks[end])}`" if end is not None and end in blocks else "unknown memory"
         for end in (step.block, step.source)
     )
+    if isinstance(step, Assignment):
+        return f"assign to the variable {subject}"
     size = safe.count(step.nbytes, "byte")
     action = {
         "allocate": f"allocate {subject}" if step.block in blocks else f"allocate {size}",
         "copy": f"copy {size}{f' from {origin}' if step.source is not None else ''} to {subject}",
         "launch": f"launch `{safe.line(step.launch.kernel, 60)}`" if step.launch else "launch",
         "free": f"free {subject}",
-        "assign": f"assign to the variable {subject}",
         "wait": "wait for the device",
         "access": f"the host reaches into {subject}",
     }[step.action]
@@ -87,6 +89,6 @@ def pointer_map(trace: Trace, step: int | None = None, source: str = "") -> Pict
         draw_scene(scene, steps[index]),
         _scene_text(scene),
         wording.quote(source, steps[index].line),
-        ASSIGNED if steps[index].action == "assign" else omitted if trace.omitted_steps > 0 else "",
+        ASSIGNED if isinstance(steps[index], Assignment) else omitted if trace.omitted_steps > 0 else "",
         index,
     )
