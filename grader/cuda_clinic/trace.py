@@ -70,6 +70,21 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """How many thread blocks were launched, and how many had every check. In the others, every address is checked."""
+
+    blocks: int = 0
+    checked: int = 0
+
+    @classmethod
+    def whole(cls, blocks: int) -> "Coverage":
+        return cls(blocks, blocks)
+
+    def __add__(self, other: "Coverage") -> "Coverage":
+        return Coverage(self.blocks + other.blocks, self.checked + other.checked)
+
+
+@dataclass(frozen=True)
 class Step:
     """One thing that the host asked for. `wait` is a call that blocks the host until the device has finished."""
 
@@ -92,6 +107,7 @@ class Trace:
     blocks: tuple[Block, ...] = ()
     steps: tuple[Step, ...] = ()
     omitted_steps: int = 0  # a very long run keeps only its start and the steps that failed
+    coverage: Coverage = Coverage()
     timed: bool = False  # the program measured how long the device took
 
     @property

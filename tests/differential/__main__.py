@@ -6,8 +6,10 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tests.differential import recording
+from tests.differential import compiled, recording
 from tests.differential.families import cooperation, instructions, library, programs
+
+LEFT_TO_NUMPY = set()
 
 
 def all_cases():
@@ -25,7 +27,9 @@ def record(cases, path, every_lane):
 def check(cases, path, backend):
     """The differences, and any error that the emulator reports: these kernels are all innocent."""
     recorded = recording.load(path)["cases"]
-    session = _install_stand_in() if backend == "emulator" else None
+    session = None if backend == "gpu" else _install_stand_in()
+    if backend == "compiled":
+        compiled.compile_everything(session.runtime.device)
     import cupy
 
     for case in cases:
@@ -33,6 +37,8 @@ def check(cases, path, backend):
             yield from recording.differences(case, case.run(cupy), recorded.get(case.name))
         except Exception as error:
             yield f"{case.name}: {type(error).__name__}: {error}"
+        if backend == "compiled" and (count := compiled.blocks_given_up(session.runtime.device)):
+            yield from [f"{case.name}: compiled code gave up {count} blocks"] * (case.name not in LEFT_TO_NUMPY)
         for finding in session.collect()[0] if session else ():
             if finding.severity == "error":
                 yield f"{case.name}: false alarm: {finding.kind}: {finding.message}"
@@ -68,7 +74,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
     parser.add_argument("action", choices=["record", "check", "show"], help="show prints the kernels' source")
     parser.add_argument("pattern", nargs="?", default="*", help="of the kernels to check or show, as 'library_*'")
-    parser.add_argument("--on", choices=["emulator", "gpu"], default="emulator", help="what to check")
+    parser.add_argument("--on", choices=["emulator", "compiled", "gpu"], default="emulator", help="what to check")
     parser.add_argument("--recording", type=Path, default=recording.PATH)
     parser.add_argument("--every-lane", action="store_true", help="record all values, to study a difference")
     arguments = parser.parse_args()

@@ -7,12 +7,9 @@ from typing import Any
 from cuda_clinic.emulator import ptx
 from cuda_clinic.emulator.arguments import Argument
 from cuda_clinic.emulator.arithmetic import fuse
-from cuda_clinic.emulator.checkers import all_checkers
-from cuda_clinic.emulator.checkers.footprint import Footprint
 from cuda_clinic.emulator.checkers.views import view_findings
-from cuda_clinic.emulator.events import Observer
+from cuda_clinic.emulator.dispatch import Dispatch, Probe
 from cuda_clinic.emulator.execute.decode import Decoder
-from cuda_clinic.emulator.execute.run import Executor, check_size
 from cuda_clinic.emulator.grid import Grid
 from cuda_clinic.emulator.kernel import Kernel
 from cuda_clinic.emulator.launch import Launch
@@ -21,10 +18,11 @@ from cuda_clinic.emulator.loading import LoadedCode
 from cuda_clinic.emulator.memory import Allocation, Memory
 from cuda_clinic.emulator.module import Module
 from cuda_clinic.emulator.naming import Names, source_name
+from cuda_clinic.emulator.pace import OnProgress
 from cuda_clinic.emulator.paging import keep_temporaries
 from cuda_clinic.emulator.streams import Action, Stream, Streams, Use
 from cuda_clinic.findings import Finding
-from cuda_clinic.trace import Dim3, Touches
+from cuda_clinic.trace import Coverage, Dim3, Touches
 
 _GRID_WORKSPACE = 8  # bytes
 
@@ -42,8 +40,15 @@ class Device:
         self.streams = Streams(self.names, self._stream_raced)
         self.fault: str | None = None  # the runtime's name for the error; once it is set, no kernel runs
         self.last_uses: list[Use] = []  # what the latest launch read and wrote
+        self.coverage = Coverage()  # of the launches so far
+        self.on_progress: OnProgress | None = None  # called a few times a second during a long launch
         self._decoders: dict[LoadedCode, Decoder] = {}
-        self._running: Executor | None = None
+        self._running: Dispatch | None = None
+
+    def set_limits(self, limits: Limits) -> None:
+        """Before anything is allocated."""
+        self.limits = limits
+        self.memory.resize(limits.memory)
 
     def _stream_raced(self, finding: Finding) -> None:
         if not self.legacy:
@@ -91,7 +96,7 @@ class Device:
         stream: Stream | None = None,
         line: int | None = None,
         cooperative: bool = False,
-        probes: Sequence[Callable[[Launch], Observer]] = (),
+        probes: Sequence[Probe] = (),
     ) -> tuple[Touches, ...]:
         """Run a kernel and add its findings. A fault sets `fault`; Unsupported is recorded and then raised.
 
@@ -106,38 +111,40 @@ class Device:
         launch = Launch(
             kernel, Grid(grid, block), arguments, shared_bytes, line, self.memory, self.names, self.limits, workspace
         )
+        routine = self._decoders[kernel.module].routine(kernel.name)
+        dispatch = Dispatch(launch, routine, probes, self.on_progress)
         try:
-            check_size(launch)
-            observers = [probe(launch) for probe in probes]
-            if self.legacy:
-                self._run(launch, observers)
-                return ()
-            footprint = Footprint(launch)
-            self._run(launch, all_checkers(launch, footprint) + observers)
+            self._run(dispatch)
         except Unsupported as refusal:
             self.findings.append(Finding("unsupported", "error", refusal.line or line, str(refusal)))
             raise
-        uses = self.last_uses = footprint.uses()
+        if self.legacy:
+            return ()
+        self.coverage += (
+            Coverage(launch.grid.blocks, dispatch.checked)
+            if dispatch.is_sampled
+            else Coverage.whole(launch.grid.blocks)
+        )
+        uses = self.last_uses = dispatch.uses()
         self.findings += view_findings(launch, uses)
         self.streams.submit(stream or self.streams.default, f"kernel `{source_name(kernel.name)}`", line, uses)
-        return footprint.touches()
+        return dispatch.touches()
 
     @cached_property
     def _grid_workspace(self) -> Allocation:
         """Where cooperative groups keep a grid's barrier."""
         return self.memory.allocate(_GRID_WORKSPACE, origin="global")
 
-    def _run(self, launch: Launch, observers: Sequence[Observer]) -> None:
+    def _run(self, dispatch: Dispatch) -> None:
         self.memory.exchange_with_host(to_device=True)
         try:
-            routine = self._decoders[launch.kernel.module].routine(launch.kernel.name)
-            self._running = Executor(launch, routine, observers)
-            self._running.run()
+            self._running = dispatch
+            dispatch.run()
         except Fault as fault:
             self.fault = fault.status
         finally:
             self._running = None
-            self.findings += launch.report.findings()
+            self.findings += dispatch.findings()
             self.memory.exchange_with_host(to_device=False)
 
     def interrupted(self) -> Finding | None:

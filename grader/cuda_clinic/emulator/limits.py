@@ -15,7 +15,7 @@ class Limits:
     threads: int = 1 << 24
     memory: int = 1 << 30  # bytes in all live allocations
     steps: int = 6_000_000  # a step is one instruction for up to LANES_PER_STEP threads
-    blocks: Blocks = "auto"
+    blocks: Blocks = "all"
     seconds: float = 30  # a launch that would take longer is refused
     cores: int | None = None  # for compiled code; None is all that this process may use
     call_depth: int = 1024

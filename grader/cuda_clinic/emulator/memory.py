@@ -103,19 +103,24 @@ class Memory:
     """
 
     def __init__(self, limit: int, legacy: bool = False) -> None:
-        self.limit = limit
         self.legacy = legacy
-        self.storage = Storage.sparse(limit)
         self.reservation = Reservation()
         self.live: dict[int, Allocation] = {}  # by id
         self.used = 0  # bytes in live allocations
         self.extent = 0  # no allocation has reached past this offset of the storage
-        self._holes = _FreeList(limit)
         self._count = 0
         self._as_sent: dict[Allocation, np.ndarray] = {}  # registered memory, when the running launch began
         self._addresses: list[int] = []
         self._by_address: list[Allocation] = []
         self._table: tuple[np.ndarray, list[Allocation]] | None = None
+        self.resize(limit)
+
+    def resize(self, limit: int) -> None:
+        """Only while nothing has been allocated."""
+        assert not self._count
+        self.limit = limit
+        self.storage = Storage.sparse(limit)
+        self._holes = _FreeList(limit)
 
     def allocate(
         self, nbytes: int, space: Space = "device", line: int | None = None, origin: Origin = "runtime"

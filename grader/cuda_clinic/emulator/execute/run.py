@@ -1,4 +1,4 @@
-"""Runs a launch, one wave of blocks after another, so that memory does not grow with the size of the grid."""
+"""The NumPy executor runs a launch in waves of blocks, so that memory does not grow with the size of the grid."""
 
 from collections.abc import Sequence
 
@@ -7,13 +7,13 @@ import numpy as np
 from cuda_clinic.emulator.events import Observer, Request
 from cuda_clinic.emulator.execute.calls import Routine
 from cuda_clinic.emulator.execute.execution import Execution
-from cuda_clinic.emulator.execute.loops import Loops, too_much_work
+from cuda_clinic.emulator.execute.loops import Loops
 from cuda_clinic.emulator.execute.scheduler import run_wave
 from cuda_clinic.emulator.execute.spaces import resolve
 from cuda_clinic.emulator.execute.specials import MULTIPROCESSORS
 from cuda_clinic.emulator.execute.state import Frame, Group, Wave
 from cuda_clinic.emulator.launch import Launch
-from cuda_clinic.emulator.limits import Unsupported
+from cuda_clinic.emulator.limits import LANES_PER_STEP
 from cuda_clinic.emulator.storage import Region
 from cuda_clinic.findings import Finding
 
@@ -22,12 +22,6 @@ _WAVE_BYTES = 8 << 20  # of shared and local memory
 _RESIDENT_THREADS = MULTIPROCESSORS * 2048
 _RESIDENT_BYTES = MULTIPROCESSORS * 228 << 10
 _BLOCKS_PER_MULTIPROCESSOR = 32
-
-
-def check_size(launch: Launch) -> None:
-    threads, limit = launch.grid.blocks * launch.grid.block_size, launch.limits.threads
-    if threads > limit:
-        raise Unsupported(f"the emulator cannot run {threads:,} threads\nIts limit is {limit:,} in one launch.")
 
 
 class Executor:
@@ -40,19 +34,6 @@ class Executor:
         self._routine = routine
         self._parameters = _parameters(launch)
         self._wave: Wave | None = None
-
-    def run(self) -> None:
-        """Run the whole grid."""
-        blocks, limit, size = self.launch.grid.blocks, self.launch.limits.steps, self.wave_size
-        execution, cheapest = self.execution, limit
-        for first in range(0, blocks, size):
-            before = execution.steps
-            self.run_blocks(range(first, min(first + size, blocks)))
-            # Refuse early what is sure to be refused. The margin allows for a grid whose later blocks do less.
-            cheapest = min(cheapest, execution.steps - before)
-            hopeless = first > 0 and cheapest * (blocks // size) > 4 * limit
-            if first + size < blocks and (hopeless or execution.steps > limit):
-                raise too_much_work(limit)
 
     def run_blocks(self, blocks: range) -> None:
         """Run adjacent blocks, at most `wave_size` of them, as one wave."""
@@ -72,8 +53,13 @@ class Executor:
         group = Group(wave, frame, self._routine.entry, threads, {}, {})
         resolve(request, group, np.array([address], np.uint64).view(np.int64), 0)
 
-    def is_making_progress(self) -> bool:
-        return self._wave is not None and self._wave.own(Loops).is_making_progress()
+    def longest_thread(self) -> float:
+        """The steps that a thread of the running wave will have taken in the end, at least; 0 if it may never end."""
+        wave = self._wave
+        if wave is None or not (self.steps_to_go() or wave.own(Loops).is_making_progress()):
+            return 0
+        steps = self.execution.steps - wave.first_step + self.steps_to_go()
+        return steps / (1 + wave.started_count / LANES_PER_STEP)
 
     def steps_to_go(self) -> float:
         """At least, for the wave that is running."""

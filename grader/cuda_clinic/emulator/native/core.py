@@ -71,7 +71,7 @@ class Core:
 
     def __init__(self, launch: Launch, allocations: dict[Allocation, bool], tolerant: set[Request]) -> None:
         self._launch, self._kernel = launch, compiled(launch.kernel)
-        self._translation = translation = self._kernel.translation
+        self.translation = translation = self._kernel.translation
         self._context = _lines(CONTEXT.itemsize).view(CONTEXT)
         self._buffers: list[np.ndarray] = []  # compiled code has only their addresses
         for name, shape in (("ntid", launch.grid.block_shape), ("nctaid", launch.grid.shape)):
@@ -99,7 +99,7 @@ class Core:
     def _reset_warps(self) -> None:
         grid = self._launch.grid
         self._warps[:] = 0
-        states = np.ndarray(grid.stride // WARP, WARP_STATE, self._warps, strides=self._translation.state_bytes)
+        states = np.ndarray(grid.stride // WARP, WARP_STATE, self._warps, strides=self.translation.state_bytes)
         threads, (x, y, _) = np.arange(grid.stride).reshape(-1, WARP), grid.block_shape
         states["first_thread"] = threads[:, 0]
         states["threads"] = ((threads < grid.block_size) << np.arange(WARP)).sum(axis=1)
@@ -107,8 +107,8 @@ class Core:
 
     def _lay_out_regions(self, allocations: dict[Allocation, bool]) -> np.ndarray:
         """An empty region comes first, then global, shared and local ones, which is their order of address."""
-        launch, translation, storage = self._launch, self._translation, self._launch.memory.storage
-        rows: list[tuple[int, ...]] = [(0,) * len(REGION)]
+        launch, translation, storage = self._launch, self.translation, self._launch.memory.storage
+        rows: list[tuple[int, ...]] = [(0,) * (REGION.itemsize // 8)]
         data, shadow = storage.data.ctypes.data, storage.undefined.ctypes.data
         for each in allocations:
             rows.append(
@@ -143,7 +143,7 @@ class Core:
     def _lay_out_on_chip(self) -> tuple[int, int]:
         """A block's shared memory, then each thread's local memory. Returns where the data and the shadow start."""
         launch = self._launch
-        nbytes = round_up(launch.shared_stride + self._translation.local_bytes * launch.grid.block_size, _LINE)
+        nbytes = round_up(launch.shared_stride + self.translation.local_bytes * launch.grid.block_size, _LINE)
         fresh = self._attach("fresh_on_chip", 2 * nbytes).reshape(2, nbytes)
         fresh[0], fresh[1] = poison(nbytes), UNDEFINED
         for region in launch.shared:
@@ -154,17 +154,17 @@ class Core:
         return start, start + nbytes
 
     def _lay_out_parameters(self) -> int:
-        launch, buffer = self._launch, self._attach("parameters", self._translation.parameter_bytes)
+        launch, buffer = self._launch, self._attach("parameters", self.translation.parameter_bytes)
         for parameter in launch.kernel.function.params:
             if argument := launch.arguments.get(parameter.name):
                 given = np.frombuffer(argument.data[: parameter.size], np.uint8)
-                buffer[self._translation.parameters[parameter.name] :][: len(given)] = given
+                buffer[self.translation.parameters[parameter.name] :][: len(given)] = given
         return buffer.ctypes.data
 
     def update(self, allocations: dict[Allocation, bool], tolerant: set[Request]) -> None:
         """`tolerant` has the loads that may meet undefined bytes."""
         self._regions["unsure"][1 : 1 + len(allocations)] = list(allocations.values())
-        self._sites["tolerant"] = [request in tolerant for request in self._translation.requests]
+        self._sites["tolerant"] = [request in tolerant for request in self.translation.requests]
 
     @property
     def steps(self) -> int:
@@ -191,7 +191,7 @@ class Core:
         self._reset_warps()
         request, line = None, int(found["trouble_line"]) or None
         if trouble in (Trouble.ADDRESS, Trouble.UNDEFINED):
-            request = self._translation.requests[int(found["trouble_site"] - found["sites"]) // SITE.itemsize]
+            request = self.translation.requests[int(found["trouble_site"] - found["sites"]) // SITE.itemsize]
             line = request.site.line
         thread, address = int(found["trouble_thread"]), int(found["trouble_address"])
         return GivenUp(int(found["block"]), trouble, bool(found["reversible"]), line, request, thread, address)

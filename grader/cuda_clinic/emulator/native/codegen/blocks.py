@@ -69,7 +69,7 @@ def _run(code: Function, context: Record, warp: Function, state_bytes: int) -> N
                 living = state["alive"]
                 warps.repeat(address + state_bytes, runnable | living ^ state["waiting"], alive | living)
         with code.when(is_out_of_steps(context)):
-            note_trouble(context, Trouble.LONG, line=0)
+            note_trouble(context, Trouble.LONG, thread=0)
             code.jump(done)
         code.jump_if(alive.eq(0), done)
         with code.when(runnable.eq(0)):

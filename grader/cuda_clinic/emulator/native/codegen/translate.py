@@ -133,10 +133,10 @@ class _Translator:
             try:
                 yield Registers(self._layout, scope, context, self._state, mask)
             except Undecodable:
-                self._give_up(Trouble.OTHER, line or scope.line)
+                self._give_up(line or scope.line)
 
-    def _give_up(self, trouble: Trouble, line: int | None) -> None:
-        note_trouble(self._context, trouble, line=line or 0)
+    def _give_up(self, line: int | None) -> None:
+        note_trouble(self._context, Trouble.OTHER, line=line or 0)
         self._code.finish()
 
     def _function(self, scope: Scope, after: Hashable | None) -> None:
@@ -195,7 +195,9 @@ class _Translator:
                 facts = loop_facts(scope.operands.flow, node.repeats)
                 self._send(targets[0], mask)
                 with code.when(is_out_of_steps(self._context)):
-                    self._give_up(Trouble.LONG, facts.line or scope.line)
+                    thread = self._context["first_thread"] + mask.lowest_bit().astype(U64)
+                    note_trouble(self._context, Trouble.LONG, line=facts.line or scope.line or 0, thread=thread)
+                    code.finish()
                 if not facts.polls:
                     code.jump(self._labels[targets[0]])
             case None | ptx.Instruction("bra", _, _, None):
@@ -219,7 +221,7 @@ class _Translator:
 
     def _refuse_if(self, registers: Registers, lanes: Value) -> None:
         with self._code.when(lanes.ne(0)):
-            self._give_up(Trouble.OTHER, registers.scope.line)
+            self._give_up(registers.scope.line)
 
     def _finish_if_all_wait(self) -> None:
         with self._code.when(self._state["alive"].eq(self._state["waiting"])):

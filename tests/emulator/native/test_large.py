@@ -1,0 +1,225 @@
+"""Large launches: what is sampled, what compiled code notices in the other blocks, and what is refused."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from cuda_clinic.emulator import Device, Limits, Unsupported
+from cuda_clinic.emulator.grid import Grid
+from cuda_clinic.emulator.native import independence, large
+from cuda_clinic.emulator.native.sample import choose_sample
+from cuda_clinic.trace import Coverage
+from tests.emulator.support import Empty, Launched, ints, load, pointer, upload, zeros
+
+BLOCKS, THREADS = 3000, 128
+N = BLOCKS * THREADS
+BAD = 1234 * THREADS + 77  # a thread of a block outside the sample
+INDEX = "int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;"
+
+
+def kernel(body, parameters="int* x, int* y"):
+    return f"KERNEL({parameters}) {{ {INDEX}\n{body}  // here\n}}"
+
+
+def sampled(source, grid=BLOCKS, block=THREADS, limits=None, **arguments):
+    return Launched(
+        source, grid, block, device=Device(limits=Limits(**{"blocks": "sample", **(limits or {})})), **arguments
+    )
+
+
+def test_the_bad_thread_is_outside_the_sample():
+    assert BAD // THREADS not in choose_sample(Grid((BLOCKS, 1, 1), (THREADS, 1, 1)), range(BLOCKS), 256)
+
+
+def test_the_sample_has_the_corners_and_the_edges():
+    sample = choose_sample(Grid((100, 50, 1), (8, 8, 1)), range(5000), 16)
+    assert len(sample) == 16
+    assert {0, 1, 99, 4900, 4999, 50, 2500, 2599, 4950} <= set(sample)
+
+
+def test_compiled_stores_count_as_written():
+    run = sampled(kernel("if (i != 1234 * 128 + 77) y[i] = 3 * x[i];"), x=ints(N), y=Empty(N)).clean()
+    assert run.device.coverage == Coverage(BLOCKS, 256)
+    assert run.touches == ()
+    assert run.allocations["y"].undefined.view(np.int32).nonzero()[0].tolist() == [BAD]
+    assert (run["y"] != 3 * ints(N)).nonzero()[0].tolist() == [BAD]
+
+
+def with_bad(value, good=0):
+    x = np.full(N, good, np.int32)
+    x[BAD] = value
+    return x
+
+
+FAULTS = {
+    "past the end": ("y[i] += 1; y[i] += y[N + x[i]];", 1),
+    "before the start": ("y[i] += 1; y[x[i] < 0 ? x[i] : i] += 1;", -3),
+    "far off": ("y[i] += 1; y[i + 1000LL * x[i]] += 1;", 1 << 30),
+    "misaligned": ("*(int*)((char*)(y + i) + x[i]) = 1;", 2),
+    "a vector": ("int4 v = *(int4*)(x + x[i]); y[i] = v.x + v.y + v.z + v.w;", 2),
+    "shared": ("__shared__ int s[128]; s[t] = i; __syncthreads(); y[i] += s[t + x[i]];", 100),
+    "local": ("int a[8]; for (int k = 0; k < 8; k++) a[k] = k * i; y[i] += a[x[i]];", 9),
+    "an atomic": ("atomicAdd(y + i % 7, 1); atomicAdd(y + N + x[i], 1);", 1),
+    "unset": ("__shared__ int s[200]; s[t] = i; __syncthreads(); y[i]++; if (s[t + x[i]] < 0) y[i] = x[t];", 100),
+    "a barrier": ("if (x[i]) { y[i]++; __syncthreads(); y[i] *= 3; }\nelse { y[i] = __syncthreads_count(t & 1); }", 1),
+    "a mask": ("y[i] += __shfl_sync(x[i] ? 1 : ~0, i, 0);", 1),
+    "an assertion": ("y[i]++; assert(!x[i]);", 1),
+    "an endless loop": ("y[i]++; for (int d = 8; x[i] && d != 3; d /= 2) y[i] ^= d;", 1),
+    "an endless loop that stores": ("y[i]++; if (x[i]) while (true) ((volatile int*)y)[i]++;", 1),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_one_fault_outside_the_sample_is_named_as_in_a_whole_check(name):
+    body, value = FAULTS[name]
+    source = kernel(body.replace("N", str(N)))
+    runs = [
+        sampled(source, limits={"blocks": mode, "steps": 1_000_000}, x=with_bad(value), y=zeros(N + 1))
+        for mode in ("all", "sample")
+    ]
+    whole, large = ([(f.kind, f.line, f.who, f.message.split("0x")[0]) for f in run.findings] for run in runs)
+    assert large == whole
+    assert "of block 1234" in large[0][2]
+    assert runs[0].fault == runs[1].fault
+    if not runs[0].fault:  # so what the block had done before its trouble was undone
+        assert (runs[0]["y"] == runs[1]["y"]).all()
+
+
+def test_a_race_in_the_sample_is_found_and_shown_before_the_rest_runs(monkeypatch):
+    monkeypatch.setattr("cuda_clinic.emulator.pace.TICK", 0)
+    device, shown = Device(limits=Limits(blocks="sample")), []
+    device.on_progress = lambda activity, errors: shown.append((activity, [each.kind for each in errors]))
+    Launched(kernel("y[i / 2] += x[i];"), BLOCKS, THREADS, device=device, x=ints(N), y=zeros(N)).only("race")
+    assert (shown[0], shown[-1][0]) == (("`k`: block 1 of 3,000", ["race"]), "`k`: block 3,000 of 3,000")
+
+
+ORDER_MATTERS = {
+    "a sum of floats": ("atomicAdd((float*)y + (i & 1), 1.f / (1 + x[i]));", True),
+    "a histogram, and an update in place": ("atomicAdd(y + x[i] % 100, 1); x[i] *= 2;", True),
+    "compaction": ("if (x[i] % 3 == 0) y[1 + atomicAdd(y, 1)] = i;", False),
+    "a scatter with a rare collision": ("y[x[i] == 2000 * 128 ? 1234 * 128 : x[i]] = i;", False),
+    "a rare store to one place": ("if (x[i] == 2000 * 128 || x[i] == 1234 * 128) *y = i;", False),
+    "a read from far away": ("if (x[i] / 128 == 1234) y[i] = y[i + 128 * 766] + 1; else y[i] = 5;", False),
+    "a lock": ("if (t) return; while (atomicCAS(y, 0, 1)); __threadfence();"
+               "y[1] = y[1] * 3 + i; __threadfence(); atomicExch(y, 0);", False),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", ORDER_MATTERS)
+def test_results_do_not_depend_on_the_cores(name, monkeypatch):
+    body, is_parallel = ORDER_MATTERS[name]
+    answers = []
+    monkeypatch.setattr(large, "_CHUNK_BLOCKS", 50)
+    monkeypatch.setattr(
+        large,
+        "blocks_are_independent",
+        lambda launch: answers.append(independence.blocks_are_independent(launch)) or answers[-1],
+    )
+    one, five = (sampled(kernel(body), limits={"cores": cores}, x=ints(N), y=zeros(N)).clean() for cores in (1, 5))
+    assert one["y"].any()
+    assert (one["y"] == five["y"]).all()
+    assert any(answers) == is_parallel
+
+
+def test_deferred_atomics_are_all_applied_when_their_log_overflows(monkeypatch):
+    monkeypatch.setattr("cuda_clinic.emulator.native.core._LOGGED_CHANGES", 10)
+    run = sampled(kernel("atomicAdd(y + x[i] % 10, 1);"), x=ints(N), y=zeros(10)).clean()
+    assert (run["y"] == N // 10).all()
+
+
+def test_a_block_may_wait_for_the_one_before_it():
+    body = """if (t) return;
+    int before = 1;
+    if (i) while (!(before = atomicAdd(y + blockIdx.x - 1, 0)));
+    atomicExch(y + blockIdx.x, before + 1);"""
+    assert (sampled(kernel(body), x=zeros(1), y=zeros(BLOCKS)).clean()["y"] == ints(BLOCKS) + 2).all()
+
+
+@pytest.mark.parametrize("waiter", [0, 1234])
+def test_a_block_that_waits_for_a_later_one_is_not_called_endless(waiter):
+    body = f"if (i == {waiter} * 128) while (!atomicAdd(y, 0)); if (i == {waiter + 500} * 128) atomicExch(y, 7);"
+    assert sampled(kernel(body), limits={"steps": 1_000_000}, x=zeros(1), y=zeros(1)).clean()["y"][0] == 7
+
+
+def test_printf_speaks_once(capsys):
+    sampled(kernel('y[i]++; if (x[i] || !i) printf("%d\\n", i);'), x=with_bad(1), y=zeros(N)).clean()
+    assert capsys.readouterr().out == f"0\n{BAD}\n"
+
+
+def test_loads_of_padding_do_not_send_every_block_to_numpy():
+    x = upload(device := Device(limits=Limits(blocks="sample")), Empty(2 * N), "x")
+    x.data.view(np.int32)[::2], x.undefined.view(np.int32)[::2] = ints(N), 0
+    source = kernel("y[i] = int(((volatile long long*)x)[i]);")
+    assert (Launched(source, BLOCKS, THREADS, device=device, x=x, y=Empty(N)).clean()["y"] == ints(N)).all()
+    assert device.coverage.checked == 256
+
+
+def test_work_in_another_stream_on_other_elements_is_no_race():
+    device = Device(limits=Limits(blocks="sample"))
+    compiled, y = load(device, kernel("y[2 * i] = i;", "int* y")).kernels["k"], upload(device, zeros(2 * N))
+    for offset, races in ((0, []), (4, []), (0, ["stream-race"])):
+        device.launch(
+            compiled, (BLOCKS, 1, 1), (THREADS, 1, 1), [pointer(y.address + offset)], stream=device.streams.create()
+        )
+        assert [each.kind for each in device.findings] == races
+
+
+SMALL = {"blocks": "auto", "steps": 40_000}
+LOOP = '_Pragma("unroll 1") for (int k = 0; k < x[i]; k++) y[i] += k;'
+
+
+def test_a_launch_within_the_limit_is_checked_whole_though_its_first_blocks_are_heavy():
+    x = np.where(ints(N) < 20_000, 10, 0).astype(np.int32)
+    run = sampled(kernel(LOOP), limits=SMALL, x=x, y=zeros(N)).clean()
+    assert run.device.coverage == Coverage.whole(BLOCKS)
+    assert (run["y"] == x // 10 * 45).all()
+
+
+@pytest.mark.parametrize(("grid", "block", "laps"), [(BLOCKS, THREADS, 10), (200, THREADS, 500), (1, 1, 50_000)])
+def test_a_launch_past_the_limit_is_sampled_and_no_block_runs_twice(grid, block, laps):
+    count = grid * block
+    run = sampled(kernel(LOOP), grid, block, SMALL, x=np.full(count, laps, np.int32), y=zeros(count)).clean()
+    assert (run["y"] == np.arange(laps).sum().astype(np.int32)).all()
+    assert run.device.coverage.checked < run.device.coverage.blocks == grid
+
+
+def test_a_bad_index_at_the_end_of_a_very_long_thread():
+    device = Device(limits=Limits(**SMALL))
+    with pytest.raises(Unsupported, match="already has an error"):
+        Launched(kernel(f"for (int k = 0; k <= {N}; k++) y[k] += *x;"), 1, 1, device=device, x=zeros(1), y=zeros(N))
+    assert (device.findings[0].kind, device.findings[0].line) == ("out-of-bounds", 2)
+    assert f"`y[{N}]`" in device.findings[0].message
+
+
+def test_a_loop_that_shows_no_progress_is_stopped_in_the_end():
+    body = "for (unsigned k = 1; x[i] && x[k % 32] != 8; k = k * 5 + 2) y[i] ^= k;"
+    run = sampled(kernel(body), limits={"steps": 40_000}, x=with_bad(1), y=zeros(N))
+    assert "of block 1234" in run.only("timeout").who
+
+
+def test_an_error_in_every_block_cuts_the_launch_short():
+    device = Device(limits=Limits(blocks="sample", steps=20_000))
+    with pytest.raises(Unsupported, match="already has an error"):
+        source = kernel("__shared__ int s[128]; s[t] = 1; __syncthreads(); y[i] = s[t + 1];")
+        Launched(source, BLOCKS, THREADS, device=device, x=zeros(1), y=zeros(N))
+    assert [each.kind for each in device.findings] == ["out-of-bounds", "unsupported"]
+
+
+def test_blocks_past_four_billion_threads_know_their_numbers():
+    body = "if (blockIdx.x == gridDim.x - 1 && blockIdx.y == 65534 && t == 1023) y[5] = 1;"
+    device = Device(limits=Limits(blocks="auto"))
+    with pytest.raises(Unsupported, match=r"(?s)would take about \d+ years.*less to do.*`--timeout \d+`"):
+        Launched(kernel(body), (2**31 - 1, 65535), 1024, device=device, x=zeros(1), y=zeros(5))
+    assert device.findings[0].who == "thread 1023 of block (2147483646, 65534)"
+
+
+def test_a_small_launch_does_not_load_llvm():
+    program = """import sys
+from cuda_clinic.emulator import Device, Limits
+from tests.emulator.support import Launched, zeros
+source = "KERNEL(int* x) { for (int k = 0; k < 50; k++) x[blockIdx.x * 256 + threadIdx.x] *= k; }"
+Launched(source, 200, 256, device=Device(limits=Limits(blocks="auto")), x=zeros(51200)).clean()
+assert "llvmlite" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", f"import sys; sys.path[:] = {sys.path}\n{program}"], check=True)
