@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-import tree_sitter_cuda
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from cuda_clinic.authoring.mutants.edits import Edit, Span, fixed_grid, one_less
+from cuda_clinic.emulator.syntax import parse, walk
 
 DEVICE_CODE = re.compile(r"\b(__global__|__device__)\b")
 COMPARISONS = {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "==": "!=", "!=": "=="}
@@ -26,16 +26,14 @@ PLAIN_FORMS = {
 INTEGER = re.compile(r"(0[xX][0-9a-fA-F]+|-?(?:0|[1-9]\d*))([uUlL]*)")
 FLOAT = re.compile(r"(-?(?=.*[.eE])\d*\.?\d*(?:[eE][-+]?\d+)?)([fF]?)")
 
-_CUDA = Language(tree_sitter_cuda.language())
-
 
 def cuda_edits(code: bytes) -> Iterator[Edit]:
     """The edits for a piece of CUDA C++, which may be one kernel or a whole program."""
-    for function in _walk(Parser(_CUDA).parse(code).root_node):
+    for function in walk(parse(code.decode())):
         if function.type != "function_definition" or not (body := function.child_by_field_name("body")):
             continue
         on_device = DEVICE_CODE.search(code[function.start_byte : body.start_byte].decode())
-        for node in _walk(body):
+        for node in walk(body):
             yield from _device_edits(node) if on_device else _host_edits(node, body)
 
 
@@ -83,7 +81,7 @@ def _host_edits(node: Node, body: Node) -> Iterator[Edit]:
     elif node.type == "kernel_call_syntax" and len(sizes := _parts(node)) >= 2:
         for axis in _axes(sizes[0], body):
             yield from fixed_grid(_span(axis))
-            for part in _walk(axis):
+            for part in walk(axis):
                 if part.type == "binary_expression" and part.children[1].type == "/":
                     yield from one_less(_span(part.children[0]), "shorter grid")
         for axis in _axes(sizes[1], body):
@@ -95,18 +93,12 @@ def _host_edits(node: Node, body: Node) -> Iterator[Edit]:
 def _axes(size: Node, body: Node) -> list[Node]:
     """The expression for each axis of a grid or block. A local variable is followed to its initial value."""
     if size.type == "identifier":
-        earlier = (node for node in _walk(body) if node.type == "init_declarator" and node.end_byte < size.start_byte)
+        earlier = (node for node in walk(body) if node.type == "init_declarator" and node.end_byte < size.start_byte)
         values = [node.children[-1] for node in earlier if node.children[0].text == size.text]
         size = values[-1] if values else size
     if size.type in ("call_expression", "compound_literal_expression") and size.children[0].text == b"dim3":
         size = size.children[-1]
     return _parts(size) if size.type in ("argument_list", "initializer_list") else [size]
-
-
-def _walk(node: Node) -> Iterator[Node]:
-    yield node
-    for child in node.named_children:
-        yield from _walk(child)
 
 
 def _parts(node: Node) -> list[Node]:
