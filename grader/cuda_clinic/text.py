@@ -24,7 +24,7 @@ def decode(content: bytes, encoding: str | None = None) -> Decoded:
         except LookupError as error:
             raise ClinicError(f"There is no encoding called {encoding!r}. Try one such as cp1251 or gbk.") from error
         except UnicodeError as error:
-            raise ClinicError(f"The file is not {encoding} text. Check --encoding, or leave it out.") from error
+            raise ClinicError(f"The file is not {encoding} text. Name another encoding, or none.") from error
     readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     # The library ranks readings by how much they look like prose. Code and short lists do not, so UTF-8 goes first.
     best = min(readings, key=lambda reading: ("\0" in str(reading), reading.encoding != "utf_8"))

@@ -138,7 +138,7 @@ def test_stock_nbgrader_gives_the_same_release(course):
     assert sorted(ours) == [f"{NAME}/{NOTEBOOK}", f"{NAME}/exercises.py"]
 
 
-def test_a_course_gets_the_lesson_in_its_gradebook_and_keeps_it_once_there_are_submissions(course):
+def test_a_course_gets_the_lesson_in_its_gradebook_and_follows_it_once_there_are_submissions(course):
     lesson = scaffold(course, NAME)
     before = contents(course.root)
     build(course, lesson, check=True)
@@ -148,7 +148,8 @@ def test_a_course_gets_the_lesson_in_its_gradebook_and_keeps_it_once_there_are_s
         assert gradebook.find_assignment(NAME).max_score == 3
         gradebook.add_student("student")
         gradebook.add_submission(NAME, "student")
-    before = contents(course.releases)
     replace(lesson / NOTEBOOK, "explain-scaling", "explain-again")
-    assert "there are submissions" in build(course, lesson).mistakes[0]
-    assert contents(course.releases) == before
+    assert build(course, lesson).changed == [NOTEBOOK]
+    with Gradebook(course.gradebook_url) as gradebook:
+        names = {cell.name for cell in gradebook.find_notebook(NAME, NAME).grade_cells}
+    assert names & {"explain-scaling", "explain-again"} == {"explain-again"}

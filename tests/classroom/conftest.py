@@ -7,11 +7,13 @@ import pytest
 from nbconvert import HTMLExporter, PythonExporter
 
 from cuda_clinic.classroom.course import Course
+from cuda_clinic.classroom.grade import jobs
 from cuda_clinic.classroom.grade.run import Options, grade
 from cuda_clinic.classroom.setup import create_course
 from cuda_clinic.errors import MachineError
 from cuda_clinic.runner import Sandbox
 from tests.classroom.planted import FILE, NAME, RIGHT, UNGUARDED, WRITTEN, Work, answer, hand_in, write_lesson
+from tests.classroom.term import Term, guard_judge
 
 MARKUP = (
     'Since 32 > n & `i < n`.\n\n</pre><script>window.planted = 1</script>\n\n<img src=x onerror="window.planted = 1">'
@@ -94,6 +96,12 @@ def empty_course(tmp_path_factory):
 @pytest.fixture
 def course(empty_course, tmp_path):
     return copy_of(empty_course, tmp_path)
+
+
+@pytest.fixture
+def term(course, monkeypatch):
+    monkeypatch.setattr(jobs, "judge", guard_judge)
+    return Term(course)
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,8 @@ from cuda_clinic.classroom.digests import submission_digest
 from cuda_clinic.classroom.grade.jobs import Judged
 from cuda_clinic.classroom.grade.recorder import Recorder
 from cuda_clinic.classroom.grade.submission import Submission
-from cuda_clinic.classroom.gradebook import AssignmentBook
-from cuda_clinic.classroom.handout import Handout
-from cuda_clinic.exercises import Verdict, load_lesson
+from cuda_clinic.classroom.standing import Standings
+from cuda_clinic.exercises import Verdict
 from cuda_clinic.findings import Finding
 from tests.classroom.planted import FACTORS, FILE, NAME, WRITTEN
 
@@ -55,14 +54,14 @@ def _verdict(name, status):
 
 def plant(course, student, statuses=("passed", "passed"), written="", **details):
     """Stores a result as `clinic grade` would. No statuses stand for an unreadable file."""
-    lesson = load_lesson(course.folder("source", NAME))
     submitted = course.folder("submitted", NAME, student)
     submitted.mkdir(parents=True, exist_ok=True)
     read = {"file": FILE, "written": {WRITTEN: written}} if statuses else {}
-    submission = Submission(digest=submission_digest(submitted), **read, **details)
+    digest = submission_digest(submitted)
+    submission = Submission(digest=digest, contents=digest, **read, **details)
     judged = [Judged.of(_verdict(*pair)) for pair in zip(FACTORS, statuses, strict=False)]
     with course.gradebook() as gradebook:
-        recorder = Recorder(course, lesson, Handout.load(course, lesson), AssignmentBook(course, gradebook, NAME))
+        recorder = Recorder(Standings(course, gradebook, NAME))
         recorder.take_back([student])
         recorder.store(student, submission, judged, "emulator", 1, True)
 

@@ -67,7 +67,7 @@ def tagged(cell, grade_id, **tags):
 
 
 def write_lesson(parent):
-    cells = [new_code_cell("%load_ext cuda_clinic\nfrom cuda_clinic.notebook import check")]
+    cells = [new_code_cell("%load_ext cuda_clinic\nfrom cuda_clinic.notebook import check, hints")]
     for name, points in FACTORS.items():
         region = "\n    ".join(
             [
@@ -81,6 +81,7 @@ def write_lesson(parent):
         cells.append(new_markdown_cell(f"## Make `{name}` work"))
         cells.append(tagged(new_code_cell(answer(name, region)), name, solution=True))
         cells.append(tagged(new_code_cell(f'check("{name}")'), f"check-{name}", grade=True, locked=True, points=points))
+        cells.append(new_code_cell(f'hints("{name}")'))
     written = new_markdown_cell(f"=== BEGIN SOLUTION ===\n{MODEL_ANSWER}\n=== END SOLUTION ===")
     cells.append(new_markdown_cell("Why does the kernel need a guard?"))
     cells.append(tagged(written, WRITTEN, grade=True, solution=True, points=1))

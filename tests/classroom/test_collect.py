@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from cuda_clinic.classroom.collect import collect, filing, sources
+from cuda_clinic.classroom.collect import collect, sources, unpacking
 from cuda_clinic.classroom.intake import read_intake
 from cuda_clinic.errors import ClinicError
 from tests.classroom.downloads import DUE, download, folder, set_due, table
@@ -246,8 +246,8 @@ def test_a_copy_from_elsewhere_keeps_the_late_mark_and_a_persons_choice_stands(c
 
 def test_hostile_entries_are_refused_and_the_class_is_collected(course, monkeypatch):
     monkeypatch.setattr(sources, "MAX_FILE_BYTES", 100)
-    monkeypatch.setattr(filing, "MAX_ATTEMPT_BYTES", 150)
-    monkeypatch.setattr(filing, "MAX_ATTEMPT_FILES", 3)
+    monkeypatch.setattr(unpacking, "MAX_ATTEMPT_BYTES", 150)
+    monkeypatch.setattr(unpacking, "MAX_ATTEMPT_FILES", 3)
     link = zipfile.ZipInfo("B_2_assignsubmission_file/link.ipynb")
     link.external_attr = (stat.S_IFLNK | 0o777) << 16
     hostile = {
@@ -297,6 +297,6 @@ def test_a_bad_source_is_named(course):
 
 
 def test_a_newer_record_is_refused(course):
-    folder(course, {f"{NAME}.json": '{"format": 2}'}, course.state / "collected")
+    folder(course, {f"{NAME}.json": '{"format": 99}'}, course.state / "collected")
     with pytest.raises(ClinicError, match="newer CUDA Clinic"):
         collect(course, NAME, download(course, {"al.ipynb": "a"}))

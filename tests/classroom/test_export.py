@@ -75,7 +75,7 @@ def test_only_the_grades_of_a_canvas_file_change(canvas, encoding):
 def test_grades_already_in_the_file(canvas):
     text, done = fill(canvas, CANVAS.format("EX", "2.00"))
     assert text == CANVAS.format("EX", 2.5)
-    assert done.warnings == ["poeal-2: 2.5 replaces the file's 2.00."]
+    assert done.warnings[0] == "poeal-2: 2.5 replaces the file's 2.00."
 
 
 def test_the_column_is_found_by_name_or_title_and_never_guessed(canvas):

@@ -120,8 +120,11 @@ def test_a_resubmission_shows_its_changes_and_keeps_manual_marks(graded, replay)
     Work(graded, {"double": RIGHT["double"]}).submit("starter")
     assert student_lines(regrade(graded, "starter"), 5) == [
         "starter: 2/5 (was 0/5)",
+        "  final score: 1.5 -> held back, because the submission changed",
         "  changed: double: failed -> passed",
         "  changed: check-double: the manual mark is kept, but the answer changed, so look again",
+        "  held back: The work or its points changed after check-double was marked. "
+        "Mark it again in the formgrader, or keep the mark with `clinic accept`.",
     ]
     assert grades(graded, "starter") == {
         "check-double": (2, 1, True),

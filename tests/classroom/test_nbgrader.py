@@ -93,6 +93,8 @@ def test_an_ordinary_assignment_is_left_to_nbgrader(course):
     outcome = api_of(course).autograde("plain", "ada")
     assert outcome["success"], outcome
     assert grades(course, "ada", "plain") == {"test": (4, None, False)}
+    assert api_of(course).generate_feedback("plain", "ada")["success"]
+    assert "Score: 4.0 / 4.0" in (course.folder("feedback", "plain", "ada") / "plain.html").read_text()
 
 
 def test_feedback_has_the_diagnosis_and_no_solution_zero_for_unmarked_work_or_live_markup(graded):
@@ -108,11 +110,10 @@ def test_feedback_has_the_diagnosis_and_no_solution_zero_for_unmarked_work_or_li
         for secret in ("official solution", MODEL_ANSWER, "Add the guard", str(graded.seed(NAME))):
             assert secret not in str(page)
         assert not page.body.select("script, [onerror], a[href^=javascript]")
-    assert "(Score: 0.0 / 6.0)" in pages["starter"].h4.text
+    totals = {student: page.select_one("#total").text for student, page in pages.items() if page.select("#total")}
+    assert (totals["starter"], totals.keys() & {"right", "unsupported", "truncated"}) == ("0 / 6", set())
     assert "out-of-bounds" in pages["starter"].body.text
     assert pages["starter"].body.select("svg, img")
     assert "<script>window.planted = 1</script>" in pages["right"].body.text
     assert "Spare threads." in pages["messy"].body.text
-    assert "(Score: 3.0 / 4.0)" in pages["unsupported"].h4.text
-    assert "Not marked yet: check-double" in pages["unsupported"].body.text
-    assert "0.0 / 2.0" not in pages["unsupported"].body.text
+    assert [cell.text for cell in pages["unsupported"].select("td.number")] == ["not marked yet", "3 / 3", "0 / 1"]

@@ -5,7 +5,7 @@ from nbconvert import PythonExporter
 
 from cuda_clinic.classroom.grade.submission import read_submission
 from cuda_clinic.classroom.handout import Handout
-from cuda_clinic.exercises import load_lesson
+from cuda_clinic.exercises import Exercise, load_lesson
 from tests.classroom.planted import FILE, NAME, RIGHT, WRITTEN, Work, answer, hand_in
 
 OTHER = answer("double", "if (i < n) y[i] = x[i] + x[i];")
@@ -157,3 +157,19 @@ def test_a_written_answer_that_may_be_in_another_file_is_not_taken_for_blank(cou
     submission = read(course)
     assert (submission.file, submission.written) == (FILE, {})
     assert name in submission.notes[0]
+
+
+def test_cpp_files_supply_answers_even_under_a_released_name(course, monkeypatch):
+    lesson = load_lesson(course.folder("source", NAME))
+    monkeypatch.setattr(Exercise, "language", "cpp")
+    programs = {name: f"// %%exercise {name}\nint main() {{ return 0; }}\n" for name in RIGHT}
+    for name in ("double.cu", "demo.cu"):
+        (course.folder("release", NAME) / name).write_text(programs["double"].replace("0", "1"))
+    folder = Work(course, {WRITTEN: "Mine."}).submit("ada")
+    hand_in(course, "ada", "demo.cu", (course.folder("release", NAME) / "demo.cu").read_bytes())
+    for name, text in programs.items():
+        hand_in(course, "ada", f"{name}.cu", text.encode())
+    for written in ({WRITTEN: "Mine."}, {}):
+        submission = read_submission(folder, lesson, Handout.load(course, lesson))
+        assert (submission.answers, submission.written, submission.flags) == (programs, written, ())
+        (folder / FILE).unlink(missing_ok=True)

@@ -13,10 +13,10 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import SaveCells
 
 from cuda_clinic.authoring.catalog import Catalog
+from cuda_clinic.authoring.gradebooks import open_gradebook
 from cuda_clinic.authoring.mistakes import mistakes_in
 from cuda_clinic.authoring.preprocessor import UNRELEASED
 from cuda_clinic.authoring.secrecy import released_solutions
-from cuda_clinic.authoring.settings import open_gradebook
 from cuda_clinic.authoring.source import Source
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.lessons import lesson_folders
@@ -80,7 +80,7 @@ def orphans(catalog: Catalog) -> list[Path]:
 def _released_notebook(catalog: Catalog, folder: Path, save: bool = False) -> bytes:
     exporter = NotebookExporter(config=catalog.config, default_preprocessors=[], log=QUIET)
     for step in GenerateAssignment(config=catalog.config).preprocessors:
-        if save or step is not SaveCells:
+        if save or not (isinstance(step, type) and issubclass(step, SaveCells)):
             exporter.register_preprocessor(step)
     names = {"assignment": folder.name, "notebook": folder.name, "student": ".", "db_url": catalog.gradebook_url}
     try:

@@ -1,14 +1,10 @@
-"""nbgrader's settings for a course, and the gradebook that they name."""
+"""nbgrader's settings for a course."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from jupyter_core.paths import jupyter_config_path
-from nbgrader.api import Gradebook
-from sqlalchemy.exc import DatabaseError
 from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
@@ -33,18 +29,3 @@ def read_settings(root: Path) -> Config:
             except Exception as error:  # the file is the instructor's own Python
                 raise ClinicError(f"{file} fails with {type(error).__name__}: {error}. Mend it.") from error
     return config
-
-
-@contextmanager
-def open_gradebook(url: str, course_id: str) -> Iterator[Gradebook]:
-    """Open the gradebook. A missing one is an error, where nbgrader would create an empty one."""
-    if url.startswith("sqlite:///") and not os.path.exists(file := url.removeprefix("sqlite:///")):
-        raise ClinicError(f"The gradebook {file} is missing. Restore it from a backup.")
-    try:
-        with Gradebook(url, course_id) as gradebook:
-            yield gradebook
-    except DatabaseError as error:
-        raise ClinicError(
-            f"The gradebook cannot be used: {error.orig}. Close whatever else is writing to it and try again; "
-            "if it is damaged, restore it from a backup."
-        ) from error

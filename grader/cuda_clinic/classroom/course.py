@@ -5,8 +5,10 @@ import glob
 import hashlib
 import os
 import secrets
+import shutil
+import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +17,8 @@ from nbgrader.coursedir import CourseDirectory
 from traitlets.config import Config
 
 from cuda_clinic.authoring.catalog import is_called
-from cuda_clinic.authoring.settings import CONFIG_FILE, open_gradebook, read_settings, refuse_awkward_path
+from cuda_clinic.authoring.gradebooks import back_up, open_gradebook, sqlite_file
+from cuda_clinic.authoring.settings import CONFIG_FILE, read_settings, refuse_awkward_path
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.files import write_atomically
 
@@ -36,6 +39,7 @@ class Course:
         self.config = read_settings(self.root) if config is None else config
         self.directory = CourseDirectory(config=self.config, root=str(self.root))
         self.state = self.root / ".clinic"  # what nbgrader has no place for: the seed, the lock and the results
+        self.drafts = self.state / "drafts"  # scratch space for the holder of the lock
 
     def folder(self, step: Step, assignment: str, student: str = ".") -> Path:
         """Where one step keeps an assignment. `source` and `release` have no student."""
@@ -74,6 +78,37 @@ class Course:
 
     def gradebook(self) -> AbstractContextManager[Gradebook]:
         return open_gradebook(self.directory.db_url, self.directory.course_id)
+
+    @property
+    def is_writable(self) -> bool:
+        places = (self.root, self.state, self.state / "lock", sqlite_file(self.directory.db_url))
+        return all(os.access(place, os.W_OK) for place in places if place and place.exists())
+
+    @contextmanager
+    def open(self, only_reading: bool = False) -> Iterator[Gradebook]:
+        """How a command works on the course: under its lock, with a backup of the gradebook before and after."""
+        if not self.is_writable and not only_reading:
+            raise ClinicError(f"{self.root} is read-only. Make it writable, or work on a copy.")
+        try:
+            with self.lock() if self.is_writable else nullcontext(), self.gradebook() as gradebook:
+                with suppress(OSError, sqlite3.Error) if only_reading else nullcontext():
+                    self._tidy_and_back_up()
+                yield gradebook
+                with suppress(OSError, sqlite3.Error):  # the work is done, and the next command tries again
+                    self._tidy_and_back_up()
+        except OSError as error:
+            place, cause = error.filename or self.root, error.strerror or error
+            raise ClinicError(
+                f"Cannot work on {place}: {cause}. Mend that and try again; finished work is kept."
+            ) from error
+
+    def _tidy_and_back_up(self) -> None:
+        """A command that was killed leaves its drafts behind."""
+        if self.is_writable:
+            shutil.rmtree(self.drafts, ignore_errors=True)
+            for draft in (*self.state.rglob(".draft-*"), *self.root.glob(".*.draft")):
+                draft.unlink(missing_ok=True)
+            back_up(self.directory.db_url)
 
     @contextmanager
     def lock(self) -> Iterator[None]:

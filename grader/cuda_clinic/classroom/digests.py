@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -21,9 +22,18 @@ def submission_digest(folder: Path, without: str = "") -> str:
         if path == folder / without:
             continue
         digest.update(os.fsencode(path.relative_to(folder)) + b"\0")
-        try:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError:
-            digest.update(b"unreadable")
+        digest.update(file_digest(path))
     return digest.hexdigest()
+
+
+def contents_digest(paths: Iterable[Path]) -> str:
+    """The same for the same files under any names."""
+    return hashlib.sha256(b"".join(sorted(map(file_digest, paths)))).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError:
+        return b"unreadable"

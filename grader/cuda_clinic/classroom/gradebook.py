@@ -1,4 +1,4 @@
-"""Write one assignment's scores into nbgrader's gradebook, leaving what people entered as it is.
+"""One assignment's rows in nbgrader's gradebook. Writing scores leaves what people entered as it is.
 
 nbgrader's own helpers commit once for each cell, and its relationships scan whole tables. Here a student is one
 transaction, and every query uses an index, so the time for each does not grow with the class.
@@ -6,8 +6,8 @@ transaction, and every query uses an index, so the time for each does not grow w
 
 import datetime
 import sys
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nbgrader.api import (
@@ -25,23 +25,30 @@ from nbgrader.preprocessors import AssignLatePenalties
 
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.handout import regenerate_advice
+from cuda_clinic.classroom.history import Histories, History, Reported
 from cuda_clinic.errors import ClinicError
 
 NO_RESPONSE = "No response."
+GROUP = "group"  # the `lms_user_id` of a row of the students' table that stands for a group
 
 
 @dataclass(frozen=True)
 class Marks:
     """One student's rows of the gradebook."""
 
-    grades: dict[str, Any]  # by grade id
+    grades: dict[str, Any]  # by grade id; a cell that joined the lesson since grading has none
+    comments: dict[str, str]  # what a person wrote, by grade id
     flagged: bool
+    timestamp: datetime.datetime | None
+    extended: bool
     late: bool
-    late_penalty: float
-    timed: bool
+    late_penalty: float  # under today's due date, extension and marks
+    stored_penalty: float  # what nbgrader's own totals take off
 
-    def by_hand(self, names: list[str]) -> bool:
-        return all(self.grades[name].manual_score is not None for name in names)
+    def by_hand(self, names: Iterable[str]) -> bool:
+        """Whether a person has marked each of these cells, for the answer that it holds now."""
+        grades = [self.grades[name] for name in names]
+        return all(grade.manual_score is not None and not grade.needs_manual_grade for grade in grades)
 
 
 class AssignmentBook:
@@ -62,31 +69,35 @@ class AssignmentBook:
         self._graded = {cell.id: cell.name for cell in graded}
         self._commented = {cell.id: cell.name for cell in notebook.solution_cells + notebook.task_cells}
         self._assignment_id, self._notebook_id = row.id, notebook.id
-        self.has_due_date = row.duedate is not None
+        self._assignment = row
+        self.due: datetime.datetime | None = row.duedate
         self._db = gradebook.db
+        self.histories = Histories(self._db, row.id)
         self._late_plugin = _late_plugin(course)
 
+    @property
+    def commentable(self) -> list[str]:
+        return list(self._commented.values())
+
     def marks(self, student: str) -> Marks | None:
-        """None unless every graded cell has its row. It brings the late penalty up to date."""
         if not (rows := self._find(student)):
             return None
         submission, notebook = rows
         columns = (Grade.cell_id, Grade.auto_score, Grade.manual_score, Grade.needs_manual_grade, Grade.score)
         found = self._db.query(*columns).filter(Grade.cell_id.in_(self._graded), Grade.notebook_id == notebook.id)
         grades = {self._graded[row.cell_id]: row for row in found}
-        flagged, timed = bool(notebook.flagged), submission.timestamp is not None
-        late = self._is_late(submission)
-        penalty = self.refresh_penalty(student)[1] if late or notebook.late_submission_penalty else 0
-        return Marks(grades, flagged, late, penalty, timed) if len(grades) == len(self._graded) else None
-
-    def auto_scores(self, student: str) -> dict[str, float | None]:
-        rows = self._find(student)
-        return {name: grade.auto_score for name, grade in self._grades(rows[1]).items()} if rows else {}
-
-    def unmarked(self, student: str) -> list[str]:
-        """The cells that await a person."""
-        rows = self._find(student)
-        return sorted(name for name, grade in self._grades(rows[1]).items() if grade.needs_manual_grade) if rows else []
+        comments = {name: row.manual_comment for name, row in self._comments(notebook).items() if row.manual_comment}
+        seconds_late = submission.total_seconds_late if self.due else 0
+        return Marks(
+            grades,
+            comments,
+            flagged=bool(notebook.flagged),
+            timestamp=submission.timestamp,
+            extended=bool(submission.extension),
+            late=seconds_late > 0,
+            late_penalty=self._penalty(student, sum(grade.score for grade in grades.values()), seconds_late),
+            stored_penalty=notebook.late_submission_penalty or 0,
+        )
 
     def blank(self, students: Iterable[str]) -> None:
         """Take automatic scores back, so that none is stale while its successor is awaited."""
@@ -103,30 +114,33 @@ class AssignmentBook:
         student: str,
         timestamp: datetime.datetime | None,
         scores: Mapping[str, float | None],
-        changed: Collection[str],
-        flagged: bool | None,
-    ) -> tuple[list[str], float]:
-        """Store the scores that are known. `flagged` None leaves the formgrader's flag as a person set it.
-
-        Return the `changed` cells whose manual marks now need another look, and the late penalty.
-        """
+        before: History,
+        after: History,
+    ) -> None:
+        """Store the scores that are known. `before` says what people's marks were given for, and `after` what is
+        graded now: a mark on another answer than today's needs another look."""
         submission, notebook = self._find(student) or self._create(student)
-        submission.timestamp = timestamp
-        if flagged is not None:
-            notebook.flagged = flagged
-        grades = self._grades(notebook)
-        outdated = [name for name, grade in grades.items() if grade.manual_score is not None and name in changed]
+        submission.timestamp, submission.extension = timestamp, submission.extension or _duration(before.extension)
+        # The same flags on the same files may have been cleared by a person, who may also have set one.
+        if (before.flags or after.flags) and (before.contents, before.flags) != (after.contents, after.flags):
+            notebook.flagged = bool(after.flags)
+        grades, comments = self._complete(notebook)
         for name, grade in grades.items():
             grade.auto_score = scores.get(name)
             if grade.manual_score is None:
                 grade.needs_manual_grade = grade.auto_score is None
-            elif name in outdated:
-                grade.needs_manual_grade = True
-        for name, comment in self._comments(notebook).items():
+                continue
+            marked_for = (before.marked if grade.needs_manual_grade else before.answers).get(name, "")
+            grade.needs_manual_grade = marked_for != after.answers[name]
+            if grade.needs_manual_grade:
+                after.marked[name] = marked_for
+        for name, comment in comments.items():
             comment.auto_comment = NO_RESPONSE if scores.get(name) == 0 else None
-        penalty = self._penalise(submission, notebook)
+            if text := comment.manual_comment:
+                known_text, written_for = before.commented.get(name, ("", ""))
+                after.commented[name] = text, written_for if text == known_text else before.answers.get(name, "")
+        self.histories.write(student, after)
         self._db.commit()
-        return sorted(outdated), penalty
 
     def withdraw(self, student: str) -> None:
         """Remove a blanked submission, unless it holds something that a person entered."""
@@ -141,32 +155,54 @@ class AssignmentBook:
                 self._db.delete(row)
         self._db.commit()
 
-    def refresh_penalty(self, student: str) -> tuple[float, float]:
-        """Apply today's due date, extension and marks. Return the late penalty before and after."""
-        if not (rows := self._find(student)):
-            return 0, 0
-        before = rows[1].late_submission_penalty or 0
-        after = self._penalise(*rows)
+    def store_penalty(self, student: str, penalty: float) -> None:
+        """Keep nbgrader's own totals in step. Does not commit."""
+        if rows := self._find(student):
+            rows[1].late_submission_penalty = penalty or None
+
+    def note_reported(self, standings: Mapping[str, Reported]) -> None:
+        for student, reported in standings.items():
+            if (history := self.histories.read(student)).reported != reported:
+                self.histories.write(student, replace(history, reported=reported))
         self._db.commit()
-        return before, after
 
-    def _is_late(self, submission: SubmittedAssignment) -> bool:
-        return self.has_due_date and submission.total_seconds_late > 0
+    def set_due(self, due: datetime.datetime | None) -> None:
+        self.due = self._assignment.duedate = due
+        self._db.commit()
 
-    def _penalise(self, submission: SubmittedAssignment, notebook: SubmittedNotebook) -> float:
-        penalty = None
-        if self._is_late(submission):
-            self._db.flush()
-            score = sum(grade.score for grade in self._grades(notebook).values())
-            try:
-                penalty = self._late_plugin.late_submission_penalty(
-                    submission.student_id, score, submission.total_seconds_late
-                )
-                penalty = None if penalty is None else min(max(float(penalty), 0), score)
-            except Exception as error:
-                raise ClinicError(f"Mend the course's late plugin. It raised {error!r}.") from error
-        notebook.late_submission_penalty = penalty
-        return penalty or 0
+    def extensions(self) -> dict[str, datetime.timedelta]:
+        waiting = {student: _duration(self.histories.read(student).extension) for student in self.histories.students()}
+        stored = self._db.query(SubmittedAssignment.student_id, SubmittedAssignment.extension)
+        both = waiting | dict(stored.filter(SubmittedAssignment.assignment_id == self._assignment_id).all())
+        return {student: extension for student, extension in sorted(both.items()) if extension}
+
+    def extend(self, student: str, extension: datetime.timedelta) -> None:
+        if rows := self._find(student):
+            rows[0].extension = extension or None
+        else:
+            self.histories.write(student, replace(self.histories.read(student), extension=extension.total_seconds()))
+        self._db.commit()
+
+    def question_marks(self, student: str, names: Iterable[str]) -> None:
+        """Make these cells' manual marks need another look. Does not commit."""
+        grades = self._grades(rows[1]) if (rows := self._find(student)) else {}
+        for name in grades.keys() & names:
+            grades[name].needs_manual_grade |= grades[name].manual_score is not None
+
+    def accept(self, student: str) -> None:
+        """Clear the flag, and confirm the manual marks."""
+        if rows := self._find(student):
+            rows[1].flagged = False
+            for grade in self._grades(rows[1]).values():
+                grade.needs_manual_grade &= grade.manual_score is None
+        self._db.commit()
+
+    def _penalty(self, student: str, score: float, seconds_late: float) -> float:
+        try:
+            penalty = self._late_plugin.late_submission_penalty(student, score, seconds_late) if seconds_late else 0
+            return min(max(float(penalty or 0), 0), score)
+        except Exception as error:
+            raise ClinicError(f"Mend the course's late plugin. It raised {error!r}.") from error
 
     def _find(self, student: str) -> tuple[SubmittedAssignment, SubmittedNotebook] | None:
         return (
@@ -183,10 +219,18 @@ class AssignmentBook:
         submission = SubmittedAssignment(id=new_uuid(), assignment_id=self._assignment_id, student_id=student)
         notebook = SubmittedNotebook(id=new_uuid(), assignment_id=submission.id, notebook_id=self._notebook_id)
         self._db.add_all([submission, notebook])
-        self._db.add_all(Grade(cell_id=cell, notebook_id=notebook.id) for cell in self._graded)
-        self._db.add_all(Comment(cell_id=cell, notebook_id=notebook.id) for cell in self._commented)
         self._db.flush()
         return submission, notebook
+
+    def _complete(self, notebook: SubmittedNotebook) -> tuple[dict[str, Grade], dict[str, Comment]]:
+        """The notebook's rows, with a new one for each cell that has none."""
+        grades, comments = self._grades(notebook), self._comments(notebook)
+        for kind, cells, rows in ((Grade, self._graded, grades), (Comment, self._commented, comments)):
+            for cell, name in cells.items():
+                if name not in rows:
+                    rows[name] = kind(cell_id=cell, notebook_id=notebook.id)
+                    self._db.add(rows[name])
+        return grades, comments
 
     def _grades(self, notebook: SubmittedNotebook) -> dict[str, Grade]:
         rows = self._db.query(Grade).filter(Grade.cell_id.in_(self._graded), Grade.notebook_id == notebook.id)
@@ -195,6 +239,10 @@ class AssignmentBook:
     def _comments(self, notebook: SubmittedNotebook) -> dict[str, Comment]:
         rows = self._db.query(Comment).filter(Comment.cell_id.in_(self._commented), Comment.notebook_id == notebook.id)
         return {self._commented[row.cell_id]: row for row in rows}
+
+
+def _duration(seconds: float) -> datetime.timedelta | None:
+    return datetime.timedelta(seconds=seconds) or None
 
 
 def _late_plugin(course: Course) -> LateSubmissionPlugin:

@@ -1,5 +1,7 @@
 """The notebook that students were given, as the course's release folder holds it."""
 
+import functools
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +29,11 @@ def is_written(cell: RawCell) -> bool:
     return bool(tags_of(cell).get("solution") and tags_of(cell).get("grade"))
 
 
+def wording(text: str) -> str:
+    """A digest of text without what editors and exports change: spaces, line ends and comment signs."""
+    return hashlib.sha256("".join(text.replace("#", "").split()).encode(errors="replace")).hexdigest()[:16]
+
+
 def regenerate_advice(assignment: str) -> str:
     return f"Run `clinic build {assignment}` in the course's folder."
 
@@ -37,7 +44,8 @@ class Handout:
 
     path: Path
     notebook: dict[str, Any]
-    companions: frozenset[str]  # the other released files, which come back with a submission
+    companions: tuple[Path, ...]  # the other released files, which come back with a submission
+    earlier: frozenset[str] = frozenset()  # the `wording` of cells in earlier releases, which students may still have
 
     @classmethod
     def load(cls, course: Course, lesson: LessonFolder) -> "Handout":
@@ -47,10 +55,13 @@ class Handout:
         except (OSError, ValueError) as error:
             advice = regenerate_advice(lesson.name)
             raise ClinicError(f"The released notebook {path} is missing or damaged. {advice}") from error
-        handout = cls(path, notebook, frozenset(file.name for file in path.parent.rglob("*") if file != path))
+        handout = cls(path, notebook, tuple(file for file in path.parent.rglob("*") if file != path and file.is_file()))
         for exercise in lesson.exercises:
             if not {exercise.id, check_id(exercise.id)} <= handout.tagged.keys():
                 raise ClinicError(f"{path} lacks the cells of exercise {exercise.id}. {regenerate_advice(lesson.name)}")
+        declared = {exercise.id for exercise in lesson.exercises}
+        if gone := [name for name in handout.tagged if check_id(name) in handout.tagged and name not in declared]:
+            raise ClinicError(f"{path} has {gone[0]}, and exercises.py does not. {regenerate_advice(lesson.name)}")
         return handout
 
     @property
@@ -65,3 +76,8 @@ class Handout:
     def tagged(self) -> dict[str, RawCell]:
         """The cells that have a grade id, by that id."""
         return {tags_of(cell)["grade_id"]: cell for cell in self.cells if "grade_id" in tags_of(cell)}
+
+    @functools.cached_property
+    def wordings(self) -> frozenset[str]:
+        """The `wording` of every cell that is the lesson's own and no student's."""
+        return self.earlier | {wording(text) for text in ("", *map(text_of, self.cells))}

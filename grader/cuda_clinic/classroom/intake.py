@@ -1,6 +1,6 @@
 """What collecting knows and nbgrader has no place for: platform ids, late marks and what a person must look at."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +9,7 @@ from cuda_clinic.classroom.course import Course
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.files import write_atomically
 
-FORMAT = 1
+FORMAT = 2  # version 1 had no groups, and no `unfiled`
 Platform = Literal["canvas", "moodle", "exchange", "folder"]
 
 
@@ -27,6 +27,11 @@ class Filed:
     stamp: str = ""  # what was last put in timestamp.txt
     earlier: tuple[str, ...] = ()  # the digests of attempts that lost to a later one
     doubt: str = ""  # why this may not be the work to grade; it keeps the score from being exported
+    doubted: str = ""  # a digest of the attempt that raised the last doubt, so that a settled one stays settled
+    listed: str = ""  # when it was handed in, in the roster's own words
+    old_time: bool = False  # `submitted` is an earlier attempt's, since no later time was given
+    draft: bool = False  # Moodle's status
+    group: str = ""  # the id under which the student's group hands in
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Intake:
     format: int = FORMAT
     students: dict[str, Filed] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    unfiled: list[str] = field(default_factory=list)  # students whose folders are not yet as recorded here
 
 
 def _path(course: Course, assignment: str) -> Path:
@@ -58,4 +64,4 @@ def read_intake(course: Course, assignment: str) -> Intake:
 
 
 def write_intake(course: Course, assignment: str, intake: Intake) -> None:
-    write_atomically(_path(course, assignment), codec.dumps(intake))
+    write_atomically(_path(course, assignment), codec.dumps(replace(intake, format=FORMAT)))

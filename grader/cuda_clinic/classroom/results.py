@@ -4,14 +4,12 @@ Scores live in nbgrader's gradebook. A record says what they were made from and 
 submission without one is ungraded, whatever else a dying grader left behind.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuda_clinic import codec
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.digests import submission_digest
-from cuda_clinic.exercises.declare import check_id
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.files import write_atomically
 from cuda_clinic.findings import Backend
@@ -32,7 +30,7 @@ class Result:
     seed: int
     sandboxed: bool = True
     file: str = ""  # the file that was read, relative to the submitted folder
-    answer_digests: dict[str, str] = field(default_factory=dict)  # tell which manual marks a resubmission outdates
+    answer_digests: dict[str, str] = field(default_factory=dict)  # only from release 0.1.0, which kept no History
     verdicts: tuple[Verdict, ...] = ()  # without arrays and traces; none when the submission is unreadable
     notes: tuple[str, ...] = ()  # what was recovered or chosen
     flags: tuple[str, ...] = ()  # why a person must look: an unreadable file, an unchecked answer
@@ -47,10 +45,6 @@ class Result:
     @property
     def machine_fault(self) -> bool:
         return any(verdict.machine_fault for verdict in self.verdicts)
-
-    def agrees_with(self, auto_scores: Mapping[str, float | None]) -> bool:
-        """Whether the gradebook's automatic scores, by grade id, are this result's."""
-        return all(auto_scores.get(check_id(verdict.exercise)) == verdict.points for verdict in self.verdicts)
 
 
 class Results:

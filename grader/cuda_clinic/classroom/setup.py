@@ -8,23 +8,25 @@ from importlib import resources
 from pathlib import Path
 
 from alembic.script import ScriptDirectory
-from nbconvert.preprocessors import CSSHTMLHeaderPreprocessor
 from nbgrader.api import Base
 from nbgrader.converters import GenerateAssignment, NbGraderException
 from nbgrader.dbutil import ALEMBIC_DIR
+from nbgrader.preprocessors import SaveCells
 from sqlalchemy import create_engine, text
 from traitlets.config import Config
 
 from cuda_clinic.authoring import preprocessor
 from cuda_clinic.authoring.settings import CONFIG_FILE, refuse_awkward_path
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.export.feedback import GetKnownGrades, RefreshLatePenalty
+from cuda_clinic.classroom.export.feedback import FeedbackExporter
 from cuda_clinic.classroom.grade import autograde
+from cuda_clinic.classroom.release import SaveLessonCells
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import bundled
 from cuda_clinic.exercises.lessons import lesson_folders
 
 FOLDERS = ("source", "release", "submitted", "autograded", "feedback")
+DRAFT = ".draft-course-"
 ENTRIES = (*FOLDERS, "gradebook.db", CONFIG_FILE)  # the configuration, which marks a course, arrives last
 
 
@@ -33,7 +35,9 @@ def configure(config: Config) -> None:
     preprocessor.configure(config)
     autograde.install()
     config.ClinicAutograde.sandbox = True
-    config.GenerateFeedback.preprocessors = [RefreshLatePenalty, GetKnownGrades, CSSHTMLHeaderPreprocessor]
+    steps = config.GenerateAssignment.preprocessors
+    config.GenerateAssignment.preprocessors = [SaveLessonCells if step is SaveCells else step for step in steps]
+    config.GenerateFeedback.exporter_class = FeedbackExporter
 
 
 def create_course(root: Path, lessons: Sequence[Path] | None = None) -> Course:
@@ -45,7 +49,9 @@ def create_course(root: Path, lessons: Sequence[Path] | None = None) -> Course:
         lessons = lesson_folders(bundled("solutions"))
     try:
         root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=root) as draft:
+        for abandoned in root.glob(f"{DRAFT}*"):
+            shutil.rmtree(abandoned)
+        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=root) as draft:
             _fill(Path(draft), lessons)
             for name in ENTRIES:
                 Path(draft, name).rename(root / name)

@@ -5,7 +5,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from cuda_clinic.cli import author, exchange, grading, machine, package, programs, student
+from cuda_clinic.cli import author, decisions, exchange, grading, machine, package, programs, student
 
 
 def _with_plain_flags(base: type) -> type:
@@ -39,5 +39,5 @@ def _mount(panel: str, *groups: typer.Typer) -> None:
 
 
 _mount("Learning", student.app, programs.app, machine.app)
-_mount("Teaching", grading.app, exchange.app, package.app)
+_mount("Teaching", grading.app, decisions.app, exchange.app, package.app)
 _mount("Writing lessons", author.app)

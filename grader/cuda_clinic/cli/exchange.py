@@ -1,6 +1,8 @@
-"""`clinic collect`, `clinic export` and `clinic report`."""
+"""`clinic collect`, `clinic export`, `clinic feedback` and `clinic report`."""
 
+import dataclasses
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,11 +14,12 @@ from cuda_clinic.errors import ClinicError
 
 if TYPE_CHECKING:
     from cuda_clinic.classroom.collect.collector import Collection
-    from cuda_clinic.classroom.export.grades import Export
+    from cuda_clinic.classroom.course import Course
 
 app = typer.Typer()
 
 Encoding = Annotated[str | None, typer.Option(help="The table's code page, such as cp1251, if it is not Unicode.")]
+AutomaticOnly = Annotated[bool, typer.Option("--automatic-only", help="Leave out the written answers.")]
 
 NAMES_SHOWN = 20
 OUTCOMES = {
@@ -45,6 +48,9 @@ def collect(
     naming: Annotated[Naming | None, typer.Option("--from", help="How files are named. Default: detect it.")] = None,
     timezone: Annotated[str | None, typer.Option(help="The zone of the roster's times, such as Europe/Berlin.")] = None,
     encoding: Encoding = None,
+    zip_encoding: Annotated[
+        str | None, typer.Option(help="The code page of the zip's file names, such as cp866.")
+    ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Make this source's attempts count, even if older.")
     ] = False,
@@ -64,6 +70,7 @@ def collect(
         platform=naming.value if naming else None,
         timezone=timezone,
         replace=replace,
+        zip_encoding=zip_encoding,
     )
     if as_json:
         print_json(done.summary())
@@ -86,7 +93,8 @@ def export(
     scale: Annotated[
         bool | None, typer.Option("--scale/--no-scale", help="Whether to convert to the file's own maximum.")
     ] = None,
-    automatic_only: Annotated[bool, typer.Option("--automatic-only", help="Leave out the written answers.")] = False,
+    automatic_only: AutomaticOnly = False,
+    only_column: Annotated[bool, typer.Option("--only-column", help="Drop Canvas's other assignments.")] = False,
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
@@ -99,10 +107,19 @@ def export(
     opened, sheet = Course(course), read_roster(into, encoding) if into else None
     assignment = opened.named(assignment)
     if output is None:
-        output = into.with_stem(f"{into.stem}-filled") if into else opened.root / f"{assignment}-grades.csv"
+        output = into.with_stem(f"{into.stem}-filled") if into else _default_output(opened, f"{assignment}-grades.csv")
     elif into is None and output.is_file() and output.stat().st_size and not is_plain_export(output):
         raise ClinicError(f"{output} is not an earlier export. Fill it in with --into, or choose another --output.")
-    done = export_scores(opened, assignment, output, sheet, column=column, scale=scale, automatic_only=automatic_only)
+    done = export_scores(
+        opened,
+        assignment,
+        output,
+        sheet,
+        column=column,
+        scale=scale,
+        automatic_only=automatic_only,
+        only_column=only_column,
+    )
     if as_json:
         print_json(done.summary())
     else:
@@ -112,7 +129,12 @@ def export(
         )
         if into is None and not automatic_only and written < len(done.students):
             _say("Column 'automatic_score' has the exercises' points, and 'note' says why a score is blank.")
-    _warn([*_blanks(done), *done.warnings])
+    _warn(
+        [
+            *_by_reason("left blank", ((line.student, line.reason) for line in done.students if line.score is None)),
+            *done.warnings,
+        ]
+    )
 
 
 @app.command()
@@ -130,7 +152,7 @@ def report(
 
     opened = Course(course)
     assignment = opened.named(assignment)
-    output = output or opened.root / f"{assignment}-report.html"
+    output = output or _default_output(opened, f"{assignment}-report.html")
     summary = write_report(opened, assignment, output).summary()
     if as_json:
         print_json({"output": str(output), **summary})
@@ -139,6 +161,35 @@ def report(
             f"Wrote {output}. Submissions: {summary['submissions']}. Held back for you: {len(summary['held'])}. "
             f"With written answers to mark: {len(summary['unmarked'])}."
         )
+
+
+@app.command()
+def feedback(
+    assignment: Assignment,
+    course: CourseFolder = Path(),
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: ASSIGNMENT-feedback.zip.")
+    ] = None,
+    automatic_only: AutomaticOnly = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write each student's page of feedback, as the zip that Canvas or Moodle takes back."""
+    from cuda_clinic.classroom.course import Course
+    from cuda_clinic.classroom.export.feedback import write_feedback
+
+    opened = Course(course)
+    assignment = opened.named(assignment)
+    output = output or _default_output(opened, f"{assignment}-feedback.zip")
+    done = write_feedback(opened, assignment, output, automatic_only)
+    if as_json:
+        print_json(dataclasses.asdict(done))
+    else:
+        _say(f"Wrote {output}. Pages with a final score: {len(done.files)}. Left out: {len(done.left_out)}.")
+    _warn([*_by_reason("left out", done.left_out.items()), *done.warnings])
+
+
+def _default_output(course: "Course", name: str) -> Path:
+    return (course.root if course.is_writable else Path.cwd()) / name
 
 
 def _print_collection(done: "Collection") -> None:
@@ -153,12 +204,11 @@ def _print_collection(done: "Collection") -> None:
         _say(f"{problem.kind}: {problem.entry}: {problem.reason}")
 
 
-def _blanks(done: "Export") -> list[str]:
+def _by_reason(what: str, reasons: Iterable[tuple[str, str]]) -> list[str]:
     by_reason = defaultdict(list)
-    for line in done.students:
-        if line.score is None:
-            by_reason[line.reason].append(line.student)
-    return [f"left blank: {_names(students)}. {reason}" for reason, students in by_reason.items()]
+    for student, reason in reasons:
+        by_reason[reason].append(student)
+    return [f"{what}: {_names(students)}. {reason}" for reason, students in by_reason.items()]
 
 
 def _names(students: list[str]) -> str:

@@ -1,14 +1,17 @@
 """Brings a platform's download into nbgrader's submitted folder and its students into the gradebook."""
 
 import contextlib
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from nbgrader.api import Assignment, Gradebook
+from nbgrader.api import Gradebook, Student
 
-from cuda_clinic.classroom.collect.filing import ATTEMPTS_FOLDER, Filing, Outcome
+from cuda_clinic.classroom.collect.filing import ATTEMPTS_FOLDER, Filing, Listing, Outcome, finish_filing, stage_removal
+from cuda_clinic.classroom.collect.groups import Groups, group_id, pass_on_extensions, was_taken_for_a_student
 from cuda_clinic.classroom.collect.matching import (
     PLATFORMS_WITH_IDS,
     Register,
@@ -16,15 +19,29 @@ from cuda_clinic.classroom.collect.matching import (
     match_submitters,
     store_student,
 )
-from cuda_clinic.classroom.collect.platforms import Attempt, Sorting, detect_platform, sort_entries
+from cuda_clinic.classroom.collect.platforms import (
+    Attempt,
+    Known,
+    Sorting,
+    detect_platform,
+    is_download,
+    lone_zip,
+    sort_entries,
+)
 from cuda_clinic.classroom.collect.roster import Person, Roster, submission_time
-from cuda_clinic.classroom.collect.sources import Entry, open_source
+from cuda_clinic.classroom.collect.sources import Entry, open_inner_zip, open_source
+from cuda_clinic.classroom.collect.wrong_lesson import refuse_other_lesson
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.intake import Filed, Intake, Platform, Problem, read_intake, write_intake
-from cuda_clinic.classroom.times import time_zone
+from cuda_clinic.classroom.gradebook import GROUP, AssignmentBook
+from cuda_clinic.classroom.intake import Filed, Intake, Platform, Problem, write_intake
+from cuda_clinic.classroom.standing import DRAFT, OLD_TIME
+from cuda_clinic.classroom.times import is_later, time_zone
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import LessonFolder, load_lesson
+from cuda_clinic.exercises.declare import check_id
 
 MAX_PROBLEMS_PER_STUDENT = 10
+MAX_ZIP_LAYERS = 3
 
 
 @dataclass(frozen=True)
@@ -62,30 +79,50 @@ def collect(
     platform: Platform | None = None,
     timezone: str | None = None,
     replace: bool = False,
+    zip_encoding: str | None = None,
 ) -> Collection:
     course.require(assignment)
+    lesson = load_lesson(course.folder("source", assignment))
     people = list(dict.fromkeys(person for _, person in roster.members)) if roster else []
     zone = time_zone(timezone) if timezone else None
     times = {person.submitted: submission_time(person, zone) for person in people}
-    with course.lock(), open_source(_narrow(course, source)) as entries, course.gradebook() as gradebook:
-        intake = read_intake(course, assignment)
-        register = Register(gradebook, intake)
+    source_path = _narrow(course, source)
+    with course.open() as gradebook:
+        intake, book = finish_filing(course, assignment), AssignmentBook(course, gradebook, assignment)
+        register, groups = Register(gradebook, intake), Groups(people, intake)
+        users = dict.fromkeys(register.ids_on("canvas"), Person()) | {person.canvas_id: person for person in people}
         names = register.students | {person.login for person in people}
-        sorting = sort_entries(entries, platform or detect_platform(entries), assignment, course.assignments(), names)
-        if not sorting.attempts and not sorting.strays:
-            raise ClinicError(f"{source} holds no submission of {assignment}. Check the path and the assignment.")
-        due = gradebook.db.query(Assignment.duedate).filter(Assignment.name == assignment).scalar()
-        collector = _Collector(course, intake, Collection(assignment, source.name, sorting.platform), due, replace)
-        matches = collector.match(sorting, people, register, gradebook)
-        try:
-            for key, (student, person) in sorted(matches.items(), key=lambda item: item[1][0]):
+        known = Known(assignment, course.assignments(), names, users, groups.squashed_names, zone)
+        with _open_download(source_path, known, zip_encoding) as entries:
+            sorting = sort_entries(entries, platform or detect_platform(entries), known)
+            if not sorting.attempts and not sorting.strays:
+                raise ClinicError(f"{source} holds no submission of {assignment}. Check the path and the assignment.")
+            if not replace:
+                refuse_other_lesson(course, lesson, [each[-1] for each in sorting.attempts.values()], source.name)
+            done = Collection(assignment, source.name, sorting.platform)
+            collector = _Collector(course, lesson, gradebook, book, intake, done, replace)
+            for key, (student, person) in sorted(
+                collector.match(sorting, people, groups).items(), key=lambda m: m[1][0]
+            ):
                 collector.file(student, person, sorting.attempts[key], times.get(person.submitted))
-        except OSError as error:
-            raise ClinicError(f"Cannot write to {course.root}: {error}. Mend that, then collect again.") from error
-        finally:
             collector.save(entries)
-    collector.done.warnings = _warnings(collector.done, due, roster, times)
-    return collector.done
+    done.warnings = _warnings(done, book.due, roster, times)
+    return done
+
+
+@contextlib.contextmanager
+def _open_download(source: Path, known: Known, zip_encoding: str | None) -> Iterator[list[Entry]]:
+    """The source's entries, or those of the download that was zipped again to make it."""
+    with contextlib.ExitStack() as stack:
+        entries = stack.enter_context(open_source(source, zip_encoding))
+        for _ in range(MAX_ZIP_LAYERS):
+            if not (wrapped := lone_zip(entries, known)):
+                break
+            inner = stack.enter_context(open_inner_zip(wrapped, zip_encoding))
+            if not (is_download(inner, known) or lone_zip(inner, known)):
+                break
+            entries = inner
+        yield entries
 
 
 def _narrow(course: Course, source: Path) -> Path:
@@ -99,63 +136,135 @@ def _narrow(course: Course, source: Path) -> Path:
 @dataclass
 class _Collector:
     course: Course
+    lesson: LessonFolder
+    gradebook: Gradebook
+    book: AssignmentBook
     intake: Intake
     done: Collection
-    due: datetime | None
     replace: bool
 
-    def match(
-        self, sorting: Sorting, people: list[Person], register: Register, gradebook: Gradebook
-    ) -> dict[str, tuple[str, Person]]:
-        """Finds each submitter's student, and puts them and the rest of the roster in the gradebook."""
-        matches, reasons = match_submitters([attempts[-1] for attempts in sorting.attempts.values()], people, register)
+    def match(self, sorting: Sorting, people: list[Person], groups: Groups) -> dict[str, tuple[str, Person]]:
+        """By attempt key, the student or group. Puts them and the rest of the roster in the gradebook."""
+        latest = {key: attempts[-1] for key, attempts in sorting.attempts.items()}
+        of_groups, reasons = self._match_groups(latest, people, groups)
+        register = Register(self.gradebook, self.intake)
+        alone = [attempt for key, attempt in latest.items() if key not in of_groups and key not in reasons]
+        matches, unmatched = match_submitters(alone, people, register)
         for entry, reason in sorting.strays:
-            self.done.problems.append(
-                Problem(
-                    "refused" if entry.refusal else "unmatched", self.done.source, entry.name, entry.refusal or reason
-                )
-            )
-        for key, reason in reasons.items():
-            self.done.problems.append(Problem("unmatched", self.done.source, _label(sorting.attempts[key][-1]), reason))
+            self._problem("refused" if entry.refusal else "unmatched", entry.name, entry.refusal or reason)
+        for key, reason in (reasons | unmatched).items():
+            self._problem("unmatched", _label(latest[key]), reason)
         for student, person in matches.values():
-            store_student(gradebook, student, person, from_roster=False)
-        present = {student for student, _ in matches.values()} | set(self.course.students(self.done.assignment))
+            store_student(self.gradebook, student, person, from_roster=False)
+        matches |= of_groups
+        present = {student for student, _ in matches.values()} | set(self.course.students(self.lesson.name))
         for person in people:
-            if person.login or person.email or person.canvas_id:
+            if person.login or person.email or person.canvas_id or (of_groups and person.group):
                 with contextlib.suppress(Unmatched):  # if they submitted, that is listed already
                     student = register.enrol(person)
-                    store_student(gradebook, student, person, from_roster=True)
-                    self.done.absent += [] if student in present else [student]
-        gradebook.db.commit()
+                    store_student(self.gradebook, student, person, from_roster=True)
+                    if of_groups:
+                        self._filed(student, person).group = group_id(person.group)
+                    group = self.intake.students[student].group if student in self.intake.students else ""
+                    self.done.absent += [] if present & {student, group} else [student]
         return matches
 
-    def file(self, student: str, person: Person, attempts: list[Attempt], roster_time: datetime | None) -> None:
-        latest = attempts[-1]
-        filed = self.intake.students.get(student) or Filed(latest.platform)
+    def _match_groups(
+        self, latest: dict[str, Attempt], people: list[Person], groups: Groups
+    ) -> tuple[dict[str, tuple[str, Person]], dict[str, str]]:
+        """As `match_submitters`, for the attempts that are a group's."""
+        found, reasons = {}, {}
+        for key, attempt in latest.items():
+            try:
+                if group := groups.find(attempt):
+                    found[key] = group
+            except Unmatched as reason:
+                reasons[key] = str(reason)
+        claims = Counter(found.values())
+        reasons |= {key: f"it is one of several that fit {group}" for key, group in found.items() if claims[group] > 1}
+        for student, filed in list(self.intake.students.items()):
+            if was_taken_for_a_student(filed, claims):
+                del self.intake.students[student]
+                stage_removal(self.course, self.lesson.name, student)
+                self.intake.unfiled.append(student)
+                self._problem(
+                    "note", student, "what was collected under this id is a group's; mark it under the group's"
+                )
+        rows = {group_id(person.group): person for person in people}
+        matches = {}
+        for key, group in found.items():
+            if key not in reasons:
+                member = rows.get(group, Person())  # the members' rows share the submission's time and status
+                matches[key] = (
+                    group,
+                    Person(last_name=latest[key].name, submitted=member.submitted, status=member.status),
+                )
+                self.gradebook.db.merge(
+                    Student(id=group, last_name=member.group or latest[key].name, lms_user_id=GROUP)
+                )
+                self._filed(group, Person()).ids[f"{latest[key].platform} group"] = key
+        return matches, reasons
+
+    def _filed(self, student: str, person: Person) -> Filed:
+        filed = self.intake.students.setdefault(student, Filed(self.done.platform))
         filed.ids |= {platform: key for platform in PLATFORMS_WITH_IDS if (key := person.id_on(platform))}
-        filed.name = latest.name or filed.name
-        filing = Filing(self.course, self.done.assignment, student, filed, self.due, self.replace)
-        outcome = filing.file(attempts, latest.timestamp or roster_time)
+        return filed
+
+    def file(self, student: str, person: Person, attempts: list[Attempt], roster_time: datetime | None) -> None:
+        latest, before = attempts[-1], self._filed(student, person)
+        before.name = latest.name or before.name
+        doubted, listed, digest = before.doubted, before.listed, before.digest
+        filing = Filing(self.course, self.lesson, student, before, self.book.due, self.replace)
+        draft = person.is_draft if person.status else None
+        outcome = filing.file(attempts, Listing(person.submitted, roster_time, draft))
         filed = self.intake.students[student] = filing.filed
+        if outcome in ("new", "updated"):
+            self.intake.unfiled.append(student)
+        elif filed.doubt and filed.doubted != doubted:  # marks from before the doubt cannot have settled it
+            self.book.question_marks(student, [check_id(exercise.id) for exercise in self.lesson.exercises])
         self.done.students.append(Collected(student, person.name, outcome, filed.late, filed.submitted or None))
         refused = [(entry.name, reason) for entry, reason in filing.refused]
         if (more := len(refused) - MAX_PROBLEMS_PER_STUDENT) > 1:
             refused[MAX_PROBLEMS_PER_STUDENT:] = [(f"{more} more files", refused[-1][1])]
-        self.done.problems += [Problem("refused", self.done.source, *each, student) for each in refused]
-        notes = [latest.note, filed.doubt if outcome == "undecided" else ""]
-        if outcome == "older" and latest.goes_by_file_dates:
-            notes.append("by its files' dates it is older than what was collected; if it is not, use --replace")
-        if len(attempts) > 1 and latest.platform == "canvas":
-            notes.append(f"it is the latest of {len(attempts)} uploads; the others are in {ATTEMPTS_FOLDER}/{student}")
-        label = _label(latest)
-        self.done.problems += [Problem("note", self.done.source, label, note, student) for note in notes if note]
+        for name, reason in refused:
+            self._problem("refused", name, reason, student)
+        is_canvas = latest.platform == "canvas"
+        notes = {
+            latest.note: True,
+            filed.doubt: outcome == "undecided",
+            OLD_TIME: filed.old_time and self.book.due,
+            DRAFT: filed.draft,
+            "by its files' dates it is older than what was collected; if it is not, use --replace": (
+                outcome == "older" and latest.goes_by_file_dates
+            ),
+            "it has a later time and the same files; if the zip is older than the roster, download it again": (
+                filed.digest == digest and is_later(filed.listed, listed)
+            ),
+            f"it is the latest of {len(attempts)} uploads; the others are in {ATTEMPTS_FOLDER}/{student}": (
+                is_canvas and len(attempts) > 1
+            ),
+            f"it was collected for {student}, who has another name; if it is a group's, give the groups as --roster": (
+                is_canvas and not person.may_be_called(latest.name)
+            ),
+        }
+        for note, applies in notes.items():
+            if note and applies:
+                self._problem("note", _label(latest), note, student)
+
+    def _problem(
+        self, kind: Literal["unmatched", "refused", "note"], entry: str, reason: str, student: str = ""
+    ) -> None:
+        self.done.problems.append(Problem(kind, self.done.source, entry, reason, student))
 
     def save(self, entries: list[Entry]) -> None:
         """What other sources left open stays listed, unless this one holds the same entry."""
         names = {entry.name for entry in entries}
         still_open = [old for old in self.intake.problems if old.source != self.done.source and old.entry not in names]
         self.intake.problems = still_open + self.done.problems
-        write_intake(self.course, self.done.assignment, self.intake)
+        self.gradebook.db.commit()
+        pass_on_extensions(self.intake, self.book)
+        write_intake(self.course, self.lesson.name, self.intake)
+        finish_filing(self.course, self.lesson.name)
 
 
 def _label(attempt: Attempt) -> str:

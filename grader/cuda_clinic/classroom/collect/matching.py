@@ -9,6 +9,7 @@ from nbgrader.api import Gradebook, Student
 
 from cuda_clinic.classroom.collect.platforms import Attempt
 from cuda_clinic.classroom.collect.roster import Person, split_name
+from cuda_clinic.classroom.collect.sources import UNREADABLE_LETTER
 from cuda_clinic.classroom.collect.tables import squash, words
 from cuda_clinic.classroom.intake import Intake
 
@@ -33,6 +34,9 @@ class Register:
             self.add(student, Person(email=email or "", canvas_id=canvas_id))
         for student, filed in intake.students.items():
             self.add(student, Person(canvas_id=filed.ids.get("canvas", ""), moodle_id=filed.ids.get("moodle", "")))
+
+    def ids_on(self, platform: str) -> set[str]:
+        return {key for (_, known_on), key in self._ids.items() if known_on == platform}
 
     def add(self, student: str, person: Person) -> None:
         self.students.add(student)
@@ -62,6 +66,8 @@ class Register:
         """The student's id, which is made up from what is known if they are new."""
         student = self.find(person)
         if student is None:
+            if UNREADABLE_LETTER in (person.login or person.email or person.name):
+                raise Unmatched("its name is not in UTF-8: give --zip-encoding, such as cp850 or cp866 for Windows")
             key = person.canvas_id or person.moodle_id
             name = safe_id("-".join(words(person.name)), MAX_ID_BYTES - len(key) - 1)
             student = safe_id(person.login or person.email) or "-".join(filter(None, (name, key)))
@@ -135,6 +141,11 @@ def match_submitters(
     for attempt in latest:
         try:
             listed = index.find(attempt)
+            if listed and attempt.platform == "moodle" and not listed.may_be_called(attempt.name):
+                raise Unmatched(
+                    "the roster has another name for this number: give this assignment's worksheet, "
+                    "with its Group column if groups handed in"
+                )
             person = submitter(attempt, listed)
             known = register.find(person)
             if roster and not listed and not known:
@@ -165,7 +176,7 @@ def store_student(gradebook: Gradebook, student: str, person: Person, from_roste
     row = gradebook.db.get(Student, student)
     if row is None:
         gradebook.db.add(row := Student(id=student))
-    if person.name and (from_roster or not (row.first_name or row.last_name)):
+    if person.name and UNREADABLE_LETTER not in person.name and (from_roster or not (row.first_name or row.last_name)):
         row.first_name, row.last_name = person.first_name, person.last_name
     row.email = person.email or row.email
     row.lms_user_id = row.lms_user_id or person.canvas_id or None

@@ -3,24 +3,28 @@
 import pwd
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, tzinfo
 
-from cuda_clinic.classroom.collect.sources import Entry, Refused
+from cuda_clinic.classroom.collect.roster import Person
+from cuda_clinic.classroom.collect.sources import TOO_LARGE, Entry, Refused
+from cuda_clinic.classroom.collect.tables import squash
 from cuda_clinic.classroom.intake import Platform
 from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_time, time_in
 from cuda_clinic.errors import ClinicError
 
-CANVAS = re.compile(
-    r"(?P<name>.*?)(?P<late>_LATE|_late)?_(?P<id>\d+)_(?:(?P<upload>\d+)_(?P<file>.+)|(?P<page>text|link)\.html)"
-)
+CANVAS_TAIL = r"(?P<late>_LATE|_late)?_(?P<id>\d+)_(?:(?P<upload>\d+)_(?P<file>.+)|(?P<page>text|link)\.html)"
+CANVAS = re.compile(rf"(?P<name>.*?){CANVAS_TAIL}")
+CANVAS_NUMBERED_GROUP = re.compile(rf"(?P<name>.*?_\d+){CANVAS_TAIL}")
 CANVAS_ANONYMOUS = re.compile(r"(LATE_)?anon_[0-9A-Za-z]{5}_.+")
 MOODLE = re.compile(r"(?P<name>.*?)_(?P<id>\d+)_assignsubmission_[a-z]+(?:_(?P<file>.*))?")
 EXCHANGE = re.compile(r"(?P<id>.+?)\+(?P<assignment>[^+]+)\+(?P<time>\d{4}-\d\d-\d\d \S+ [+-]?[^+]+)(\+.+)?")
+GRADESCOPE = re.compile(r"submission_\d+|assignment_\d+_export")
+GRADESCOPE_INDEX = "submission_metadata.yml"
 # What Canvas, or a browser, puts before the extensions of a name that it has seen before.
 REPEAT = re.compile(r"(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|-\d{1,3}| ?\(\d+\))+(?=(\.\w+)+$)")
-WORK_EXTENSIONS = re.compile(r"(\.(ipynb|py|html?|pdf|json|zip|docx?))+(\.txt)?$", re.IGNORECASE)
+WORK_EXTENSIONS = re.compile(r"(\.(ipynb|py|cu|html?|pdf|json|zip|7z|rar|tar|t?gz|docx?))+(\.txt)?$", re.IGNORECASE)
 
 
 @dataclass
@@ -51,19 +55,28 @@ class Sorting:
     strays: list[tuple[Entry, str]] = field(default_factory=list)  # each with why it is nobody's
 
 
-def sort_entries(
-    entries: list[Entry], platform: Platform, assignment: str, assignments: Collection[str], students: Collection[str]
-) -> Sorting:
-    """`assignments` and `students` are the names that the course knows, which a plain folder is read with."""
+@dataclass(frozen=True)
+class Known:
+    """What the course and the roster know, which decides between two readings of a name."""
+
+    assignment: str
+    assignments: Collection[str]
+    students: Collection[str]
+    canvas_users: Mapping[str, Person]  # by Canvas's id
+    groups: Collection[str]  # their names, squashed
+    zone: tzinfo | None
+
+
+def sort_entries(entries: list[Entry], platform: Platform, known: Known) -> Sorting:
     sorting = Sorting(platform)
     if platform == "canvas":
-        _sort_canvas(sorting, entries, assignment)
+        _sort_canvas(sorting, entries, known)
     elif platform == "moodle":
         _sort_moodle(sorting, entries)
     elif platform == "exchange":
-        _sort_exchange(sorting, entries, assignment)
+        _sort_exchange(sorting, entries, known.assignment, known.zone)
     else:
-        _sort_folder(sorting, entries, assignment, assignments, students)
+        _sort_folder(sorting, entries, known.assignment, known.assignments, known.students)
     for attempts in sorting.attempts.values():
         attempts.sort(key=lambda attempt: attempt.order)
     return sorting
@@ -71,8 +84,33 @@ def sort_entries(
 
 def detect_platform(entries: list[Entry]) -> Platform:
     """The naming that most entries follow. One student's oddly named file must not decide it."""
+    exported = sum(any(map(GRADESCOPE.fullmatch, entry.parts[:-1])) for entry in entries)
+    if 2 * exported > len(entries) or any(
+        entry.parts[-1] == GRADESCOPE_INDEX and len(entry.parts) < 3 for entry in entries
+    ):
+        raise ClinicError(
+            "This is a Gradescope export, whose folders are not named after students. Nothing was collected. "
+            "Grade on Gradescope itself, or give a folder in which each submission has its student's id as its name."
+        )
     votes = Counter(_naming(entry) for entry in entries)
     return max(votes, key=lambda platform: votes[platform] * (1 if platform == "folder" else 3), default="folder")
+
+
+def lone_zip(entries: list[Entry], known: Known) -> Entry | None:
+    """The source's only piece of work, if it is a zip that bears no student's name: it may be a whole download."""
+    work = [entry for entry in entries if WORK_EXTENSIONS.search(entry.name)]
+    if len(work) != 1 or not work[0].name.lower().endswith(".zip") or _naming(work[0]) != "folder":
+        return None
+    names = {*work[0].parts[:-1], _student_in(work[0].parts[-1], known.assignment)}
+    readable = not work[0].refusal or work[0].refusal.startswith(TOO_LARGE)
+    return work[0] if readable and names.isdisjoint(known.students) else None
+
+
+def is_download(entries: list[Entry], known: Known) -> bool:
+    """Whether a zip's entries are a class's work, and not one student's."""
+    sorting = sort_entries(entries, detect_platform(entries), known)
+    has_handout_name = any(WORK_EXTENSIONS.search(entry.name) for entry, _ in sorting.strays)
+    return sorting.platform != "folder" or (len(sorting.attempts) > 1 and not has_handout_name)
 
 
 def _naming(entry: Entry) -> Platform:
@@ -93,18 +131,34 @@ def _find(pattern: re.Pattern[str], entry: Entry) -> tuple[re.Match[str], tuple[
     return None
 
 
-def _sort_canvas(sorting: Sorting, entries: list[Entry], assignment: str) -> None:
+def _sort_canvas(sorting: Sorting, entries: list[Entry], known: Known) -> None:
     uploads: dict[str, list[tuple[re.Match[str], Entry]]] = defaultdict(list)
     for entry in entries:
         if CANVAS_ANONYMOUS.fullmatch(entry.parts[-1]):
             sorting.strays.append((entry, "Canvas left the student out: turn anonymous grading off and download again"))
-        elif match := CANVAS.fullmatch(entry.parts[-1]):
+        elif match := _read_canvas_name(entry.parts[-1], known):
             uploads[match["id"]].append((match, entry))
         else:
             sorting.strays.append((entry, "it is not named as Canvas names submissions"))
     for key, files in uploads.items():
         files.sort(key=lambda pair: (int(pair[0]["upload"] or 0), pair[1].written), reverse=True)
-        sorting.attempts[key] = _canvas_attempts(files, assignment)
+        sorting.attempts[key] = _canvas_attempts(files, known.assignment)
+
+
+def _read_canvas_name(file: str, known: Known) -> re.Match[str] | None:
+    """`team_3_17_905_a.py` is user 3's file `905_a.py`, or the file `a.py` of team_3, in which user 17 is."""
+    user, group = CANVAS.fullmatch(file), CANVAS_NUMBERED_GROUP.fullmatch(file)
+    if not (user and group) or group["name"] != f"{user['name']}_{user['id']}":
+        return user
+    if squash(group["name"]) in known.groups:
+        return group
+    if user["id"] in known.canvas_users and known.canvas_users[user["id"]].may_be_called(user["name"]):
+        return user
+    if known.canvas_users.keys() & {user["id"], group["id"]}:
+        return group if group["id"] in known.canvas_users else user
+    # With nothing known, go by size: groups are counted from 1, and Canvas's own numbers are large.
+    number, upload = int(user["id"]), group["upload"] or group["id"]
+    return group if number < 100 <= min(int(group["id"]), int(upload)) and upload[0] != "0" else user
 
 
 def _canvas_attempts(newest_first: list[tuple[re.Match[str], Entry]], assignment: str) -> list[Attempt]:
@@ -148,15 +202,18 @@ def _sort_moodle(sorting: Sorting, entries: list[Entry]) -> None:
             sorting.strays.append((entry, "it is not named as Moodle names submissions"))
 
 
-def _sort_exchange(sorting: Sorting, entries: list[Entry], assignment: str) -> None:
+def _sort_exchange(sorting: Sorting, entries: list[Entry], assignment: str, zone: tzinfo | None) -> None:
     attempts: dict[str, Attempt] = {}
     inboxes = set()
     for entry in entries:
         match, below = _find(EXCHANGE, entry) or (None, ())
         if match and match["assignment"] != assignment:
             continue
-        if not match or (time := read_time(match["time"])) is None:
+        if not match:
             sorting.strays.append((entry, "it is not named as nbgrader's exchange names submissions"))
+            continue
+        if (time := read_time(match["time"], zone)) is None:
+            sorting.strays.append((entry, "its time cannot be read: if its zone has a name, give --timezone"))
             continue
         inboxes.add(entry.parts[: -len(below) - 1])
         if match[0] not in attempts:

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Literal
 
-from cuda_clinic.classroom.collect.tables import Row, Table, number, read_table, squash
+from cuda_clinic.classroom.collect.sources import UNREADABLE_LETTER
+from cuda_clinic.classroom.collect.tables import Row, Table, number, read_table, squash, words
 from cuda_clinic.classroom.times import in_utc, parse_time
 from cuda_clinic.errors import ClinicError
 
@@ -22,7 +23,10 @@ NAME = ("full name", "name", "student name", "student", "Vollständiger Name", "
 FIRST_NAME = ("first name", "given name", "first", "forename", "Vorname", "Prénom")
 LAST_NAME = ("last name", "family name", "surname", "last", "Nachname", "Nom de famille")
 EMAIL = ("email", "email address", "mail")
-SUBMITTED = ("submitted", "submitted at", "timestamp", "Last modified (submission)")
+SUBMITTED = ("submitted", "submitted at", "timestamp", "Last modified (submission)", "Zuletzt geändert (Abgabe)")
+GROUP = ("group name", "group", "team", "Gruppe", "Groupe", "Grupo", "Gruppo", "Groep", "Grupa", "Группа")
+STATUS = ("Status", "Statut", "Estado", "Stato", "Статус")
+DRAFT_STATUSES = {"draft", "entwurf", "brouillon", "borrador", "kladwerk", "bozza", "rascunho", "черновик"}
 MOODLE_GRADE = ("Grade", "Bewertung", "Note", "Calificación", "Nota", "Valutazione", "Cijfer", "Ocena", "Оценка")
 TITLES = (*LOGIN, *CANVAS_ID, *MOODLE_ID, *NAME, *FIRST_NAME, *LAST_NAME, *EMAIL, *MOODLE_GRADE)
 
@@ -41,6 +45,23 @@ class Person:
     canvas_id: str = ""
     moodle_id: str = ""
     submitted: str = ""
+    group: str = ""
+    status: str = ""  # Moodle's
+    label: str = field(default="", compare=False)  # the cells of a worksheet that Moodle may name the folder after
+
+    @property
+    def is_draft(self) -> bool:
+        return not DRAFT_STATUSES.isdisjoint(words(self.status)[:1])
+
+    def may_be_called(self, name: str) -> bool:
+        """Whether a platform's name for a submission has anything of this row's. An id may also be a group's."""
+        known, given = ({word for word in words(text) if len(word) > 1} for text in (self.label or self.name, name))
+        # Canvas runs the last and the first name together.
+        joined = any(
+            whole.startswith(word) or whole.endswith(word) for whole in given for word in known if self.canvas_id
+        )
+        unknown = not (known and given) or UNREADABLE_LETTER in name
+        return unknown or joined or not known.isdisjoint(given) or squash(name) == squash(self.name)
 
     @property
     def name(self) -> str:
@@ -56,6 +77,10 @@ class Roster:
     kind: Kind
     members: list[tuple[Row, Person]]
     name_columns: tuple[int, ...]
+
+    @property
+    def has_groups(self) -> bool:
+        return any(person.group for _, person in self.members)
 
 
 def read_roster(path: Path, encoding: str | None = None) -> Roster:
@@ -76,7 +101,7 @@ def submission_time(person: Person, zone: tzinfo | None) -> datetime | None:
     """The row's time in UTC, as nbgrader keeps it. None when the row has none, or nothing says which zone it is in."""
     if person.submitted in ("", "-"):
         return None
-    time = parse_time(person.submitted)
+    time = parse_time(person.submitted, zone)
     if time is None and zone is not None:
         raise ClinicError(
             f"The roster gives the time {person.submitted!r} for {person.name or person.login}. Write it as "
@@ -104,12 +129,21 @@ def _columns(table: Table) -> tuple[Kind, dict[str, int | None]]:
         "login": table.column(*LOGIN),
         "canvas_id": table.column(*CANVAS_ID),
         "moodle_id": table.column(*MOODLE_ID),
+        "group": table.column(*GROUP),
     }
     if columns["email"] is None:
         columns["email"] = _email_column(table)
     if (participants := _participant_column(table)) is not None:
         login = table.column("username", "ID number")
-        return "moodle", columns | {"moodle_id": participants, "login": login}
+        # In a language that we do not know, the name still follows the identifier.
+        whole = len(table.header.cells) >= FEWEST_WORKSHEET_COLUMNS
+        label = participants + 1 if whole else None
+        return "moodle", columns | {
+            "moodle_id": participants,
+            "login": login,
+            "status": table.column(*STATUS),
+            "label": label,
+        }
     if _is_canvas(table):
         login = table.column("SIS Login ID", "SIS User ID")
         return "canvas", columns | {"canvas_id": table.column("ID"), "login": login}
@@ -163,7 +197,7 @@ def _is_student(row: Row, kind: Kind, columns: dict[str, int | None]) -> bool:
         return bool(row[columns["canvas_id"]])  # not "Points Possible", nor the row of posting policies
     if kind == "moodle":
         return bool(PARTICIPANT.fullmatch(row[columns["moodle_id"]]))
-    return any(squash(row[column]) for part, column in columns.items() if part != "submitted")
+    return any(squash(row[column]) for part, column in columns.items() if part not in ("submitted", "group"))
 
 
 def _person(row: Row, columns: dict[str, int | None]) -> Person:
@@ -175,6 +209,8 @@ def _person(row: Row, columns: dict[str, int | None]) -> Person:
         parts["first_name"], parts["last_name"] = (given, name) if given else split_name(name)
     if participant := PARTICIPANT.fullmatch(parts["moodle_id"]):
         parts["moodle_id"] = participant[2]
+        named = f"{parts['first_name']} {parts['last_name']}".strip() or parts.get("label")
+        parts["label"] = f"{participant[1]} {named}" if named else ""  # blind marking names folders "Participant"
     for part in ("login", "canvas_id", "moodle_id"):
         parts[part] = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", parts[part])  # a spreadsheet took it for a number
     parts["canvas_id"] = re.sub(r"[ ,.'’\u202f](?=\d{3})", "", parts["canvas_id"]).lstrip("0")

@@ -5,7 +5,9 @@ import functools
 import lzma
 import os
 import re
+import shutil
 import stat
+import tempfile
 import unicodedata
 import zipfile
 import zlib
@@ -16,6 +18,7 @@ from pathlib import Path
 from typing import IO
 
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.text import decode
 
 MIB = 1 << 20
 MAX_FILE_BYTES = 50 * MIB
@@ -23,6 +26,8 @@ MAX_ATTEMPT_BYTES = 100 * MIB
 MAX_ATTEMPT_FILES = 200
 MAX_NAME_BYTES = 255
 MAX_DEPTH = 12
+UNREADABLE_LETTER = "\ufffd"
+TOO_LARGE = "it is larger than"
 LITTER = {"__macosx", ".ipynb_checkpoints", "__pycache__", ".git", ".ds_store", "thumbs.db", "desktop.ini"}
 ZIP_UTF8_FLAG = 0x800
 ZIP_ENCRYPTED_FLAG = 0x1
@@ -61,28 +66,45 @@ class Entry:
 
 
 @contextlib.contextmanager
-def open_source(path: Path) -> Iterator[list[Entry]]:
+def open_source(path: Path, names_encoding: str | None = None) -> Iterator[list[Entry]]:
     """Every file of a zip or a folder, without the litter that desktops and Jupyter leave."""
-    with contextlib.ExitStack() as stack:
-        if path.is_dir():
-            entries = _walk(path, ())
-        else:
-            archive = stack.enter_context(_open_zip(path))
-            saved = path.stat().st_mtime
-            files = (info for info in archive.infolist() if not info.filename.endswith(("/", "\\")))
-            entries = (_zipped(archive, info, saved) for info in files)
-        yield [entry for entry in entries if not any(map(_is_litter, entry.parts))]
+    if path.is_dir():
+        yield [entry for entry in _walk(path, ()) if not any(map(_is_litter, entry.parts))]
+        return
+    with _open_zip(path, str(path)) as archive:
+        yield _zip_entries(archive, path.stat().st_mtime, names_encoding)
 
 
-def _open_zip(path: Path) -> zipfile.ZipFile:
+@contextlib.contextmanager
+def open_inner_zip(entry: Entry, names_encoding: str | None = None) -> Iterator[list[Entry]]:
+    """The files of a zip that is itself an entry. It may be a whole download, so the limit on one file is waived."""
+    with tempfile.TemporaryFile() as copy:
+        try:
+            with entry.open() as file:
+                shutil.copyfileobj(file, copy)
+        except READ_ERRORS as error:
+            raise ClinicError(
+                f"Cannot take {entry.name} out: {error}. Unpack it yourself, and collect that."
+            ) from error
+        with _open_zip(copy, entry.name) as archive:
+            yield _zip_entries(archive, max(entry.written), names_encoding)
+
+
+def _open_zip(file: Path | IO[bytes], name: str) -> zipfile.ZipFile:
     try:
-        return zipfile.ZipFile(path)
+        return zipfile.ZipFile(file)
     except OSError as error:
-        raise ClinicError(f"Cannot read {path}: {error.strerror}. Give a zip or a folder of submissions.") from error
+        raise ClinicError(f"Cannot read {name}: {error.strerror}. Give a zip or a folder of submissions.") from error
     except READ_ERRORS as error:
         raise ClinicError(
-            f"{path} is not a zip, or its download was cut short. Download it again, or give a folder of submissions."
+            f"{name} is not a zip, or its download was cut short. Download it again, or give a folder of submissions."
         ) from error
+
+
+def _zip_entries(archive: zipfile.ZipFile, saved: float, names_encoding: str | None) -> list[Entry]:
+    files = (info for info in archive.infolist() if not info.filename.endswith(("/", "\\")))
+    entries = (_zipped(archive, info, saved, names_encoding) for info in files)
+    return [entry for entry in entries if not any(map(_is_litter, entry.parts))]
 
 
 def _is_litter(part: str) -> bool:
@@ -100,17 +122,18 @@ def _refusal(parts: tuple[str, ...], mode: int, size: int) -> str:
     if stat.S_IFMT(mode) not in (0, stat.S_IFREG):
         return "it is not an ordinary file"
     if size > MAX_FILE_BYTES:
-        return f"it is larger than {MAX_FILE_BYTES // MIB} MiB"
+        return f"{TOO_LARGE} {MAX_FILE_BYTES // MIB} MiB"
     if len(parts) > MAX_DEPTH:
         return f"it is more than {MAX_DEPTH} folders deep"
     return ""
 
 
-def _zipped(archive: zipfile.ZipFile, info: zipfile.ZipInfo, saved: float) -> Entry:
+def _zipped(archive: zipfile.ZipFile, info: zipfile.ZipInfo, saved: float, names_encoding: str | None) -> Entry:
     name = info.filename
-    if not info.flag_bits & ZIP_UTF8_FLAG:  # Canvas and macOS write UTF-8 without saying so
-        with contextlib.suppress(UnicodeError):
-            name = name.encode("cp437").decode()
+    if not info.flag_bits & ZIP_UTF8_FLAG:
+        # Canvas and macOS write UTF-8 without saying so. Windows writes a code page, which a name is too short to show.
+        raw = name.encode("cp437", errors="replace")
+        name = decode(raw, names_encoding).text if names_encoding else raw.decode(errors="replace")
     name = _printable(name).replace("\\", "/")
     parts = tuple(part for part in name.split("/") if part not in ("", ".")) or ("unnamed",)
     if ".." in parts or re.match("/|[A-Za-z]:/", name):

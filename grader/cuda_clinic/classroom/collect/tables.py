@@ -74,15 +74,26 @@ class Table:
 
     def put(self, row: Row, column: int, value: str) -> None:
         """Changes one cell and no other character of the row."""
-        body = row.text.rstrip("\r\n")
-        rest = f"[^{re.escape(self.separator)}]*"
-        fields = re.findall(f'((?: *"(?:[^"]|"")*")?{rest}){re.escape(self.separator)}', body + self.separator)
+        fields, line_end = self._split(row)
         for cells in (fields, row.cells):
             cells.extend([""] * (column + 1 - len(cells)))
         needs_quotes = any(special in value for special in (self.separator, '"', "\r", "\n"))
         fields[column] = '"' + value.replace('"', '""') + '"' if needs_quotes else value
         row.cells[column] = value
-        row.text = self.separator.join(fields) + row.text[len(body) :]
+        row.text = self.separator.join(fields) + line_end
+
+    def drop(self, columns: Collection[int]) -> None:
+        """Takes whole columns out, and changes no other character."""
+        for row in self.every_row[self.every_row.index(self.header) :]:
+            fields, line_end = self._split(row)
+            row.cells = [cell for index, cell in enumerate(row.cells) if index not in columns]
+            row.text = self.separator.join(text for index, text in enumerate(fields) if index not in columns) + line_end
+
+    def _split(self, row: Row) -> tuple[list[str], str]:
+        """The row's cells as they are written, and its line end."""
+        body, separator = row.text.rstrip("\r\n"), re.escape(self.separator)
+        fields = re.findall(f'((?: *"(?:[^"]|"")*")?[^{separator}]*){separator}', body + self.separator)
+        return fields, row.text[len(body) :]
 
     def to_bytes(self) -> bytes:
         text = "".join(row.text for row in self.every_row)
@@ -99,6 +110,7 @@ def read_table(path: Path, titles: Collection[str], encoding: str | None = None)
     text, used = decode(_read(path), encoding)
     if not text.strip():
         raise ClinicError(f"{path} is empty. Download or save it again.")
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # Moodle puts a student's whole online text in a cell
     try:
         separator, header_line = _find_header(text, {squash(title) for title in titles})
     except csv.Error as error:

@@ -1,40 +1,184 @@
-"""Stages of `nbgrader generate_feedback` that keep its scores true."""
+"""Each student's page of feedback: their answers, diagnoses, marks and comments, and a total once it is final."""
 
+import json
+import re
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
+from nbconvert.exporters import HTMLExporter
 from nbformat import NotebookNode
-from nbformat.v4 import new_markdown_cell
-from nbgrader.api import Gradebook
-from nbgrader.preprocessors import AssignLatePenalties, GetGrades
-from traitlets import List
+
+from cuda_clinic.classroom.collect.matching import safe_id
+from cuda_clinic.classroom.collect.tables import squash, words
+from cuda_clinic.classroom.course import Course
+from cuda_clinic.classroom.export.output import replacing
+from cuda_clinic.classroom.export.pages import template
+from cuda_clinic.classroom.grade.files import RECEIPTS
+from cuda_clinic.classroom.grade.notebook import from_text
+from cuda_clinic.classroom.gradebook import Marks
+from cuda_clinic.classroom.handout import RawCell, tags_of, text_of
+from cuda_clinic.classroom.standing import NOTHING, Graded, Standings
+from cuda_clinic.display import markdown_html
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises.declare import check_id
+from cuda_clinic.files import write_atomically
+
+NO_UPLOAD = "Canvas takes feedback only for an uploaded file. The page is in the course's feedback folder."
 
 
-class RefreshLatePenalty(AssignLatePenalties):
-    """Marks and extensions that were entered since grading change the penalty."""
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """One graded cell on the page."""
 
-    # The HTML exporter sets this on every stage, and warns about one that does not take it.
-    display_data_priority: List[str] = List().tag(config=True)
+    title: str
+    question: Markup
+    answer: str
+    diagnosis: Markup
+    points: float | None
+    max_points: float
+    by_hand: bool
+    comment: Markup
+    is_old_comment: bool
 
 
-class GetKnownGrades(GetGrades):
-    """A cell that has no score yet shows none, and its points are left out of the total."""
+@dataclass
+class Returned:
+    """What one `clinic feedback` did."""
 
-    def preprocess(self, nb: NotebookNode, resources: dict[str, Any]) -> tuple[NotebookNode, dict[str, Any]]:
-        nb, resources = super().preprocess(nb, resources)
-        about = resources["nbgrader"]
-        with Gradebook(about["db_url"]) as gradebook:
-            grades = gradebook.find_submission_notebook(about["notebook"], about["assignment"], about["student"]).grades
-            unmarked = {
-                one.name: one.max_score for one in grades if one.auto_score is None and one.manual_score is None
-            }
-        if not unmarked:
-            return nb, resources
-        for cell in nb.cells:
-            if cell.metadata.get("nbgrader", {}).get("grade_id") in unmarked:
-                cell.metadata.nbgrader.update(grade=False, task=False)
-        points = sum(unmarked.values())
-        about["max_score"] -= points
-        names = ", ".join(f"`{name}`" for name in sorted(unmarked))
-        notice = f"**Not marked yet:** {names}. The score above leaves out this part, which is worth {points:g}."
-        nb.cells.insert(0, new_markdown_cell(notice))
-        return nb, resources
+    assignment: str
+    output: str
+    files: dict[str, str] = field(default_factory=dict)  # each entry of the zip, and whose it is
+    left_out: dict[str, str] = field(default_factory=dict)  # by student, why
+    warnings: list[str] = field(default_factory=list)
+
+
+def write_feedback(course: Course, assignment: str, output: Path, automatic_only: bool = False) -> Returned:
+    """Write every page into the feedback folder, and those with a final score into a zip for the platform."""
+    course.require(assignment)
+    done = Returned(assignment, str(output))
+    with course.open(only_reading=True) as gradebook, replacing(output) as draft:
+        standings = Standings(course, gradebook, assignment, automatic_only)
+        members: dict[str, list[str]] = {}
+        for student, filed in standings.intake.students.items():
+            members.setdefault(filed.group, []).append(student)
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+            for graded in standings.submissions():
+                student = graded.standing.student
+                if graded.standing.state == "absent":
+                    continue
+                page = feedback_page(standings, graded)
+                _file(course, assignment, student, page)
+                if graded.standing.state != "final":
+                    done.left_out[student] = graded.standing.reason
+                    continue
+                names = list(_entry_names(standings, student, members.get(student, [])))
+                done.left_out |= {} if names else {student: NO_UPLOAD}
+                for name in names:
+                    archive.writestr(name, page)
+                    done.files[name] = student
+                if old := graded.standing.old_comments:
+                    done.warnings.append(
+                        f"{student}: the comment on {', '.join(old)} is about an earlier answer, and says so."
+                    )
+        standings.store_penalties()
+    return done
+
+
+def _file(course: Course, assignment: str, student: str, page: str) -> None:
+    """As `nbgrader generate_feedback` would, for the exchange to return."""
+    graded, folder = course.folder("autograded", assignment, student), course.folder("feedback", assignment, student)
+    if course.is_writable and graded.is_dir():
+        shutil.rmtree(folder, ignore_errors=True)
+        write_atomically(folder / f"{assignment}.html", page, durable=False)
+        for name in RECEIPTS:
+            with suppress(FileNotFoundError):
+                shutil.copyfile(graded / name, folder / name)
+
+
+def _entry_names(standings: Standings, student: str, members: list[str]) -> Iterator[str]:
+    """Where the platform that the work came from looks for its feedback."""
+    records = standings.intake.students
+    filed = records.get(student, NOTHING)
+    file = f"{standings.lesson.name}-feedback-{safe_id(student)}.html"
+    if filed.platform == "canvas":
+        # It takes the first two numbers between underscores for the user and the upload, so the name must not be one.
+        if filed.order and (user := filed.ids.get("canvas") or filed.ids.get("canvas group")):
+            yield f"{squash(filed.name).lstrip('0123456789') or 'student'}_{user}_{int(filed.order[0])}_{file}"
+    elif filed.platform == "moodle":
+        # It takes participants' numbers only, so each member of a group gets a copy.
+        for member in members or [student]:
+            if participant := records[member].ids.get("moodle"):
+                yield f"{' '.join(words(records[member].name or member))}_{participant}_assignsubmission_file_{file}"
+    else:
+        yield file
+
+
+def feedback_page(standings: Standings, graded: Graded) -> str:
+    parts = list(_parts(standings, graded, graded.marks)) if graded.marks else []
+    values = {"lesson": standings.lesson, "standing": graded.standing, "max_points": standings.max_points}
+    return template("feedback").render(parts=parts, **values).encode(errors="replace").decode()
+
+
+def _parts(standings: Standings, graded: Graded, marks: Marks) -> Iterator[Part]:
+    lesson, student = standings.lesson, graded.standing.student
+    path = standings.course.folder("autograded", lesson.name, student) / lesson.notebook.name
+    try:
+        cells: list[RawCell] = json.loads(path.read_bytes())["cells"]
+    except (OSError, ValueError) as error:
+        raise ClinicError(f"{path} is missing or damaged. Run `clinic grade --force --student {student}`.") from error
+    tagged = {tags_of(cell).get("grade_id"): cell for cell in cells}
+    exercises = {check_id(exercise.id): exercise for exercise in lesson.exercises}
+    questions = 0
+    for above, cell in zip([None, *cells], cells, strict=False):
+        if (name := tags_of(cell).get("grade_id", "")) not in standings.counted:
+            continue
+        grade, exercise = marks.grades[name], exercises.get(name)
+        questions += not exercise
+        answered_in = exercise.id if exercise else name
+        is_question = above and not exercise and above["cell_type"] == "markdown" and not tags_of(above).get("solution")
+        comment = marks.comments.get(answered_in, "")
+        yield Part(
+            title=exercise.title if exercise else f"Written question {questions}",
+            question=_prose(text_of(above) if above and is_question else ""),
+            answer=from_text(text_of(tagged[answered_in])),
+            # Our own display made this HTML, and escaped whatever came from the student.
+            diagnosis=Markup(
+                "".join("".join(output["data"]["text/html"]) for output in cell.get("outputs", ()) if exercise)
+            ),
+            points=None if grade.needs_manual_grade else grade.score,
+            max_points=standings.book.max_scores[name],
+            by_hand=grade.manual_score is not None and not grade.needs_manual_grade,
+            comment=_prose(comment),
+            is_old_comment=answered_in in graded.standing.old_comments,
+        )
+
+
+def _prose(markdown: str) -> Markup:
+    """Without headings, and without links to the lesson's own files, which do not travel with the page."""
+    markdown = re.sub(r"!?\[([^]]*)\]\((?!https?:)[^)]*\)", r"\1", re.sub(r"\A#+ .*\n(?=\s*\S)", "", markdown))
+    return Markup(markdown_html(markdown))
+
+
+class FeedbackExporter(HTMLExporter):
+    """Gives `nbgrader generate_feedback` and the formgrader's buttons our page for a lesson."""
+
+    def from_notebook_node(  # type: ignore[override]
+        self, nb: NotebookNode, resources: dict[str, Any] | None = None, **options: Any
+    ) -> tuple[str, dict[str, Any]]:
+        converter: Any = self.parent
+        directory, about = converter.coursedir, (resources or {})["nbgrader"]
+        source = directory.format_path(directory.source_directory, ".", about["assignment"])
+        if not Path(source, "exercises.py").is_file():
+            return super().from_notebook_node(nb, resources, **options)
+        course = Course(directory.root, self.config)
+        with course.gradebook() as gradebook:
+            standings = Standings(course, gradebook, about["assignment"])
+            page = feedback_page(standings, standings.graded(about["student"]))
+            standings.store_penalties()
+        return page, self._init_resources(resources)

@@ -43,11 +43,17 @@ def find_grade_column(sheet: Roster, names: tuple[str, ...], wanted: str | None,
             index = _add_column(table, wanted or names[0], points_row, maximum)
         else:
             index = _named_column(table, (wanted,) if wanted else names, exact=bool(wanted))
-        stated = _maximum(table, points_row, index) if points_row else None
+        stated = _maximum(table, points_row, index, grouped=True) if points_row else None
     decimals = [
         cell for row in table.rows for cell in row.cells[index : index + 2] if re.fullmatch(r"\d+[.,]\d+", cell)
     ]
-    return GradeColumn(table, index, stated, "," in decimals[0] if decimals else table.separator == ";")
+    comma = "," in decimals[0] if decimals else table.separator == ";"
+    # Moodle reads numbers in the language of the headers, whatever a spreadsheet has made of the file.
+    return GradeColumn(table, index, stated, comma and not is_english_worksheet(sheet))
+
+
+def is_english_worksheet(sheet: Roster) -> bool:
+    return sheet.kind == "moodle" and sheet.table.column("Grade") is not None
 
 
 def _has(table: Table, title: str | None) -> bool:
@@ -67,7 +73,7 @@ def _moodle_maximum(sheet: Roster, index: int) -> float | None:
     column = index + 1 if titled is None else titled
     if titled is None and squash(sheet.table.header[index]) == "grade":
         return None  # an English worksheet whose maximum was cut out
-    found = {_maximum(sheet.table, row, column) for row, _ in sheet.members} - {None}
+    found = {_maximum(sheet.table, row, column, grouped=False) for row, _ in sheet.members} - {None}
     if len(found) > 1:
         raise ClinicError(f"{sheet.table.path} gives several maximum grades. Download the worksheet again.")
     return next(iter(found), None)
@@ -80,9 +86,10 @@ def _points_row(sheet: Roster) -> Row | None:
     return next(iter(labelled or (above if sheet.kind == "canvas" else [])), None)
 
 
-def _maximum(table: Table, row: Row, column: int) -> float | None:
+def _maximum(table: Table, row: Row, column: int, grouped: bool) -> float | None:
+    """`grouped` says that the file may set thousands apart, as Moodle never does. 1.000 then has two readings."""
     text = row[column]
-    if text and (number(text) is None or re.fullmatch(r"[1-9]\d{0,2}[.,]000", text)):
+    if text and (number(text) is None or (grouped and re.fullmatch(r"[1-9]\d{0,2}[.,]000", text))):
         raise ClinicError(
             f"{table.path}, line {row.line}: the maximum in column {table.header[column]!r} is {text!r}, "
             "which is not a plain number of points. Use a column that the platform grades in points."

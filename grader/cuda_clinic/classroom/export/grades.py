@@ -8,14 +8,21 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cuda_clinic.classroom.collect.groups import group_id
 from cuda_clinic.classroom.collect.matching import Register
 from cuda_clinic.classroom.collect.roster import Person, Roster
-from cuda_clinic.classroom.collect.tables import Row, as_text, number, squash, words
+from cuda_clinic.classroom.collect.tables import Row, as_text, number, squash
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.export.gradefile import GradeColumn, find_grade_column, scale_factor, spell
 from cuda_clinic.classroom.export.output import replacing
-from cuda_clinic.classroom.intake import Intake
-from cuda_clinic.classroom.scores import NO_SUBMISSION, Score, Scoresheet
+from cuda_clinic.classroom.export.uploads import (
+    contradiction,
+    is_locked,
+    other_assignments,
+    stale_columns_warning,
+    upload_warnings,
+)
+from cuda_clinic.classroom.standing import DRAFT, NO_SUBMISSION, NOTHING, Standing, Standings
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.text import decode
 
@@ -58,22 +65,36 @@ def export(
     column: str | None = None,
     scale: bool | None = None,
     automatic_only: bool = False,
+    only_column: bool = False,
 ) -> Export:
     course.require(assignment)
-    if into is None and (column or scale):
-        raise ClinicError("--column and --scale are about the platform's grade file. Name it with --into.")
-    with course.lock(), course.gradebook() as gradebook:
-        sheet = Scoresheet(course, gradebook, assignment, automatic_only)
-        scores = {score.student: score for score, _ in sheet}
-        register = Register(gradebook, sheet.intake)
-    done = Export(assignment, str(output), sheet.max_points)
+    if into is None and (column or scale or only_column):
+        raise ClinicError(
+            "--column, --only-column and --scale are about the platform's grade file. Name it with --into."
+        )
+    with course.open(only_reading=True) as gradebook:
+        standings = Standings(course, gradebook, assignment, automatic_only)
+        scores = {standing.student: standing for standing in standings.students()}
+        standings.store_penalties()
+        register = Register(gradebook, standings.intake)
+    done = Export(assignment, str(output), standings.max_points)
+    drafts = {student for student, standing in scores.items() if DRAFT in standing.notes}
     if into is None:
-        content = _plain(done, list(scores.values()), sheet.automatic_max)
+        content = _plain(done, list(scores.values()), standings.automatic_max)
     else:
-        target = find_grade_column(into, (assignment, sheet.lesson.declared.title), column, sheet.max_points)
-        _Filler(done, into, target, scale_factor(target, sheet.max_points, scale)).fill(scores, register, sheet.intake)
+        target = find_grade_column(into, (assignment, standings.lesson.declared.title), column, standings.max_points)
+        _Filler(done, into, target, scale_factor(target, standings.max_points, scale), standings).fill(scores, register)
+        drafts |= {student for _, person in into.members if person.is_draft and (student := register.find(person))}
+        if only_column:
+            into.table.drop(other_assignments(into, target))
+        else:
+            done.warnings += stale_columns_warning(into, target)
+        done.warnings += upload_warnings(into, output, any(score.late_penalty for score in scores.values()))
         content = into.table.to_bytes()
-    if strays := sum(not problem.student for problem in sheet.intake.problems):
+    done.warnings += [
+        f"{line.student}: {DRAFT}" for line in done.students if line.student in drafts and line.score is not None
+    ]
+    if strays := sum(problem.kind != "note" and not problem.student for problem in standings.intake.problems):
         done.warnings.append(f"Collected files that belong to no student: {strays}. `clinic report` lists them.")
     with replacing(output) as draft:
         draft.write_bytes(content)
@@ -86,7 +107,7 @@ def is_plain_export(path: Path) -> bool:
     return [squash(title) for title in titles] == ["assignment", "studentid"]
 
 
-def _plain(done: Export, scores: list[Score], automatic_max: float) -> bytes:
+def _plain(done: Export, scores: list[Standing], automatic_max: float) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(PLAIN_HEADER)
@@ -106,8 +127,9 @@ class _Filler:
     sheet: Roster
     column: GradeColumn
     factor: float
+    standings: Standings
 
-    def fill(self, scores: dict[str, Score], register: Register, intake: Intake) -> None:
+    def fill(self, scores: dict[str, Standing], register: Register) -> None:
         self._state_maximum()
         rows = [(row, person, register.find(person)) for row, person in self.sheet.members]
         if not any(student for _, _, student in rows):
@@ -116,13 +138,14 @@ class _Filler:
                 "assignment's file. To link its rows to the submissions, collect again with it as --roster."
             )
         claims = Counter(student for _, student in {(person, student) for _, person, student in rows})
+        groups = {group_id(person.group) for _, person, _ in rows if person.group}
         for row, person, student in rows:
             if student is None:
                 line = Line(person.login or person.name or f"line {row.line}", None, NO_SUBMISSION)
             elif claims[student] > 1:
                 line = Line(student, None, "Several rows of the grade file fit this student. Enter the score by hand.")
-            elif _is_someone_else(row, person, student, intake):
-                line = Line(student, None, "The row with this Moodle id has another name. Check the worksheet.")
+            elif doubt := self._contradiction(person, scores[student], groups):
+                line = Line(student, None, doubt)
             else:
                 line = self._write(row, scores[student])
             if line.score is None and number(row[self.column.index]) is not None:
@@ -131,8 +154,11 @@ class _Filler:
             self._keep_names_text(row)
         missed = (score for score in scores.values() if score.student not in claims and score.reason != NO_SUBMISSION)
         self.done.students += [Line(score.student, None, NO_ROW) for score in missed]
-        if self.sheet.kind == "canvas" and any(score.late_penalty for score in scores.values()):
-            self._warn("The scores have late penalties taken off. A late policy in Canvas would take them off again.")
+
+    def _contradiction(self, person: Person, score: Standing, groups: set[str]) -> str:
+        filed = self.standings.intake.students.get(score.group or score.student, NOTHING)
+        has_due_date = self.standings.book.due is not None
+        return contradiction(person, score, filed, groups, has_due_date) if score.state == "final" else ""
 
     def _state_maximum(self) -> None:
         self.done.column = self.column.title
@@ -145,7 +171,7 @@ class _Filler:
         elif spell(theirs) != spell(ours):
             self._warn(f"The scores are out of {spell(ours)}, in a column that is out of {spell(theirs)}.")
 
-    def _write(self, row: Row, score: Score) -> Line:
+    def _write(self, row: Row, score: Standing) -> Line:
         before = row[self.column.index]
         if score.points is None:
             return Line(score.student, None, score.reason)
@@ -158,6 +184,8 @@ class _Filler:
                 self._warn(f"{score.student}: {spell(points)} replaces the file's {before}.")
         if self.sheet.kind == "moodle" and self.column.maximum is not None and points > self.column.maximum:
             self._warn(f"{score.student}: {spell(points)} is above the maximum, which Moodle may refuse.")
+        if self.sheet.kind == "moodle" and is_locked(self.column, row):
+            self._warn(f"{score.student}: Moodle will skip this row, as its grade cannot be changed. Unlock it there.")
         return Line(score.student, points)
 
     def _keep_names_text(self, row: Row) -> None:
@@ -168,12 +196,3 @@ class _Filler:
 
     def _warn(self, text: str) -> None:
         self.done.warnings.append(text)
-
-
-def _is_someone_else(row: Row, person: Person, student: str, intake: Intake) -> bool:
-    """Moodle names a group's folder by the group's id, which may also be some participant's."""
-    filed = intake.students.get(student)
-    if filed is None or not person.moodle_id or filed.ids.get("moodle") != person.moodle_id:
-        return False
-    name = [word for word in words(filed.name) if len(word) > 1]
-    return bool(name) and not any(word in squash(row.text) for word in name)

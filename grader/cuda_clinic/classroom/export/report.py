@@ -3,21 +3,21 @@
 Results are read one at a time and tallied. Only a short line for each student and one example of each fault are kept.
 """
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-import jinja2
-
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.export.gradefile import spell
 from cuda_clinic.classroom.export.output import replacing
+from cuda_clinic.classroom.export.pages import template
 from cuda_clinic.classroom.intake import Problem
 from cuda_clinic.classroom.results import Result
-from cuda_clinic.classroom.scores import NO_SUBMISSION, UNMARKED, Score, Scoresheet
-from cuda_clinic.display import safe, verdict_text
+from cuda_clinic.classroom.standing import Standing, Standings
+from cuda_clinic.display import safe
 from cuda_clinic.exercises import LessonFolder, Verdict
 from cuda_clinic.exercises.verdict import REASONS
 
@@ -32,7 +32,9 @@ class Fault:
     exercise: str
     reason: str
     example_student: str
-    example: str
+    example: str  # what went wrong, without the explanation that the student gets
+    line: int | None
+    code: str
     students: int = 0
 
     @property
@@ -42,9 +44,8 @@ class Fault:
 
 @dataclass(frozen=True, slots=True)
 class StudentLine:
-    score: Score
+    score: Standing
     statuses: dict[str, str]  # by exercise
-    notes: tuple[str, ...]
 
 
 @dataclass
@@ -58,12 +59,12 @@ class Report:
     faults: dict[tuple[str, str], Fault] = field(default_factory=dict)
     graded_on: Counter[str] = field(default_factory=Counter)
 
-    def add(self, score: Score, result: Result | None) -> None:
+    def add(self, score: Standing, result: Result | None) -> None:
         if result is None:
-            self.students.append(StudentLine(score, {}, ()))
+            self.students.append(StudentLine(score, {}))
             return
         statuses: dict[str, str] = {verdict.exercise: verdict.status for verdict in result.verdicts}
-        self.students.append(StudentLine(score, statuses, result.notes))
+        self.students.append(StudentLine(score, statuses))
         place = "the GPU" if result.backend == "gpu" else "the emulator"
         self.graded_on[place if result.sandboxed else f"{place}, without a sandbox"] += 1
         for verdict in result.verdicts:
@@ -74,7 +75,10 @@ class Report:
     def _count_fault(self, student: str, verdict: Verdict) -> None:
         key = verdict.exercise, next(iter(verdict.reasons), "error")
         if key not in self.faults:
-            self.faults[key] = Fault(*key, student, "\n".join(safe.lines(verdict_text(verdict), 24)))
+            finding = next((each for each in verdict.findings if each.kind == key[1]), None)
+            example = finding.headline if finding else re.split(r"(?<=\.) (?=[A-Z])|\n", verdict.message)[0]
+            line = finding.line if finding else None
+            self.faults[key] = Fault(*key, student, safe.line(example), line, safe.source_line(verdict.source, line))
         self.faults[key].students += 1
 
     @property
@@ -82,17 +86,17 @@ class Report:
         return sorted(self.faults.values(), key=lambda fault: -fault.students)[:COMMON_FAULTS]
 
     @property
-    def held(self) -> list[Score]:
+    def held(self) -> list[Standing]:
         """Those whose score waits for more than the routine marking of written answers."""
-        return [line.score for line in self.students if line.score.reason not in ("", NO_SUBMISSION, UNMARKED)]
+        return [line.score for line in self.students if line.score.state in ("held", "ungraded")]
 
     @property
     def unmarked(self) -> list[str]:
-        return [line.score.student for line in self.students if line.score.reason == UNMARKED]
+        return [line.score.student for line in self.students if line.score.unmarked]
 
     @property
     def absent(self) -> list[str]:
-        return [line.score.student for line in self.students if line.score.reason == NO_SUBMISSION]
+        return [line.score.student for line in self.students if line.score.state == "absent"]
 
     @property
     def automatic_scores(self) -> list[float]:
@@ -142,20 +146,13 @@ class Report:
 
 def write_report(course: Course, assignment: str, output: Path) -> Report:
     course.require(assignment)
-    with course.lock(), course.gradebook() as gradebook:
-        sheet = Scoresheet(course, gradebook, assignment)
-        report = Report(sheet.lesson, sheet.max_points, sheet.automatic_max, sheet.intake.problems)
-        for score, result in sheet:
-            report.add(score, result)
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters["points"] = lambda value: "–" if value is None else spell(round(value, 2))
-    page = pages.get_template("report.html.j2").stream(report=report, summary=report.summary())
+    with course.open(only_reading=True) as gradebook:
+        standings = Standings(course, gradebook, assignment)
+        report = Report(standings.lesson, standings.max_points, standings.automatic_max, standings.intake.problems)
+        for graded in standings.submissions():
+            report.add(graded.standing, graded.result)
+        standings.store_penalties()
+    page = template("report").stream(report=report, summary=report.summary())
     with replacing(output) as draft:
         page.dump(str(draft), "utf-8", errors="replace")
     return report

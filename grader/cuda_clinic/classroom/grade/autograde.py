@@ -77,7 +77,7 @@ def _grade(converter: Autograde, course: Course, assignment: str) -> None:
         raise NbGraderException(str(error)) from None
     for row in summary.students:
         for line in student_lines(row, summary.max_points):
-            (converter.log.warning if row.flags else converter.log.info)("%s", line)
+            (converter.log.warning if row.standing == "held" else converter.log.info)("%s", line)
     if summary.backend != "gpu":
         converter.log.warning("These scores come from the emulator. No GPU was used.")
     for line in closing_lines(summary):

@@ -34,6 +34,14 @@ def as_text(text: str) -> str:
     return f'<pre style="{style}">{escaped}</pre>'
 
 
+def from_text(source: str) -> str:
+    """What was typed, from the source of an answer cell that `marked_notebook` filled."""
+    if source in (f"*{NOT_FOUND}*", f"# {NOT_FOUND}"):
+        return ""
+    typed = re.fullmatch(r'<pre style="[^"]*">(.*)</pre>', source)
+    return html.unescape(typed[1]) if typed else source
+
+
 def _fill(cell: RawCell, submission: Submission, outputs: dict[str, Judged]) -> RawCell:
     grade_id = tags_of(cell).get("grade_id", "")
     if grade_id in outputs:

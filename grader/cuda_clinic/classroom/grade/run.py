@@ -1,22 +1,25 @@
 """Grade a class: decide whose result is out of date, judge those in parallel, and retry machine faults alone."""
 
+import errno
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from cuda_clinic.classroom.collect.filing import finish_filing
 from cuda_clinic.classroom.course import Course
+from cuda_clinic.classroom.digests import submission_digest
+from cuda_clinic.classroom.grade.changes import Row
 from cuda_clinic.classroom.grade.cluster import ClusterPool
 from cuda_clinic.classroom.grade.jobs import Job, Judged
 from cuda_clinic.classroom.grade.pools import LocalPool, Pool
-from cuda_clinic.classroom.grade.recorder import Recorder, Row
+from cuda_clinic.classroom.grade.recorder import Recorder
 from cuda_clinic.classroom.grade.submission import Submission, read_submission
-from cuda_clinic.classroom.gradebook import AssignmentBook
-from cuda_clinic.classroom.handout import Handout
 from cuda_clinic.classroom.results import Results
+from cuda_clinic.classroom.standing import Standings
 from cuda_clinic.errors import ClinicError, MachineError
-from cuda_clinic.exercises import LessonFolder, load_lesson
+from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.exercises.judge import unchecked_verdict
 from cuda_clinic.findings import Backend
 from cuda_clinic.runner.hardware import backend_choice
@@ -45,6 +48,7 @@ class Summary:
     lesson_version: str
     max_points: float  # of the exercises
     students: list[Row]
+    max_score: float  # with the written answers
 
     @property
     def machine_faults(self) -> int:
@@ -53,15 +57,18 @@ class Summary:
 
 def grade(course: Course, assignment: str, options: Options, progress: Progress = lambda done, total: None) -> Summary:
     course.require(assignment)
-    with course.lock(), course.gradebook() as gradebook:
-        lesson = load_lesson(course.folder("source", assignment))
-        recorder = Recorder(course, lesson, Handout.load(course, lesson), AssignmentBook(course, gradebook, assignment))
-        students = _select(course, assignment, options.students)
+    with course.open() as gradebook:
+        finish_filing(course, assignment)
+        standings = Standings(course, gradebook, assignment)
+        recorder, lesson = Recorder(standings), standings.lesson
+        wanted = options.students and [standings.submitter(student) for student in options.students]
+        students = _select(course, assignment, wanted)
         with closing(_pool(lesson, options, len(students))) as pool:
             backend = _prepare(pool, options)
             rows = _Grading(recorder, pool, backend, options).run(students, progress)
-    max_points = sum(exercise.points for exercise in lesson.exercises)
-    return Summary(assignment, backend, lesson.version, max_points, sorted(rows, key=lambda row: row.student))
+        recorder.finish()
+    rows.sort(key=lambda row: row.student)
+    return Summary(assignment, backend, lesson.version, standings.automatic_max, rows, standings.max_points)
 
 
 def known_students(course: Course, assignment: str) -> list[str]:
@@ -106,6 +113,7 @@ class _Grading:
         self.recorder, self.pool, self.backend, self.options = recorder, pool, backend, options
         self.course, self.lesson = recorder.course, recorder.lesson
         self.course_seed = self.course.seed(self.lesson.name)
+        self.course.drafts.mkdir(exist_ok=True)
         self.turns = itertools.count()
 
     def run(self, students: list[str], progress: Progress) -> list[Row]:
@@ -123,10 +131,11 @@ class _Grading:
     def _split_by_freshness(self, students: list[str]) -> tuple[list[Row], list[str]]:
         kept, outdated = [], []
         for student in students:
-            result = None if self.options.force else self.recorder.results.read(student)
+            graded = None if self.options.force else self.recorder.standings.graded(student)
+            result = graded.result if graded else None
             same_terms = result and result.backend == self.backend and self.options.seed in (None, result.seed)
-            if result and same_terms and self.recorder.holds(result):
-                kept.append(self.recorder.keep(result))
+            if graded and result and same_terms and self.recorder.holds(result):
+                kept.append(self.recorder.keep(graded))
             else:
                 outdated.append(student)
         return kept, outdated
@@ -172,9 +181,12 @@ class _Grading:
     def _read(self, student: str) -> Submission:
         folder = self.course.folder("submitted", self.lesson.name, student)
         try:
-            return read_submission(folder, self.lesson, self.recorder.handout)
-        except Exception as error:  # no submission may stop the class
-            return Submission(flags=(f"The submission could not be read: {type(error).__name__}: {error}",))
+            return read_submission(folder, self.lesson, self.recorder.handout, self.course.drafts)
+        except Exception as error:  # no submission may stop the class, though a full disk must
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            digest, flag = submission_digest(folder), f"It could not be read: {type(error).__name__}: {error}"
+            return Submission(digest=digest, contents=digest, flags=(flag,))
 
     def _seed(self, student: str) -> int:
         if self.options.seed is not None:

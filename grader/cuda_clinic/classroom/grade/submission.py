@@ -2,18 +2,21 @@
 
 import datetime
 import hashlib
+import re
+import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cuda_clinic.classroom.digests import submission_digest, submitted_files
+from cuda_clinic.classroom.digests import contents_digest, submission_digest
+from cuda_clinic.classroom.grade.files import is_damaged_notebook, may_hold_other_work, own_files
 from cuda_clinic.classroom.grade.written import find_written
 from cuda_clinic.classroom.handout import Handout, text_of
 from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_stamp
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, find_answers, read_notebook
 from cuda_clinic.exercises.answers import essence
+from cuda_clinic.exercises.declare import check_id
 
-RECEIPTS = (TIMESTAMP_FILE, "submission_secret.txt")  # nbgrader's, not the student's
 FILES_NAMED = 5
 
 
@@ -22,73 +25,109 @@ class Submission:
     """An unreadable submission has no `file`, and its flags say why."""
 
     digest: str = ""
+    contents: str = ""  # a digest of the student's files, whatever their names and time
+    attachments: str = ""  # the same, of those in which no answer was found; empty when there are none
     timestamp: datetime.datetime | None = None
     file: str = ""
     answers: dict[str, str] = field(default_factory=dict)  # by exercise id
     written: dict[str, str] = field(default_factory=dict)  # by grade id, as `find_written` gives them
+    unread: tuple[str, ...] = ()  # files that were not graded and may hold other work
     notes: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
 
+    def fingerprint(self, grade_id: str) -> str:
+        """A digest of all that a person may have gone by in marking the cell: its answer and the attachments, or
+        every file if the answer was not found. Blank lines and spaces at the ends of lines do not count."""
+        texts = self.answers | {check_id(name): text for name, text in self.answers.items()} | self.written
+        if grade_id not in texts:
+            return self.contents
+        lines = filter(None, map(str.rstrip, texts[grade_id].strip().splitlines()))
+        return _digest("\n".join([self.attachments, *lines]))
+
     @property
     def answer_digests(self) -> dict[str, str]:
-        texts = self.answers | self.written
-        return {name: hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16] for name, text in texts.items()}
+        """As results of release 0.1.0 hold them."""
+        return {name: _digest(text) for name, text in (self.answers | self.written).items()}
 
 
-def read_submission(folder: Path, lesson: LessonFolder, handout: Handout) -> Submission:
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def read_submission(folder: Path, lesson: LessonFolder, handout: Handout, scratch: Path | None = None) -> Submission:
+    """Zips are opened in a folder under `scratch`."""
     # The digest comes first: should the files change while we read, the result is then seen to be stale.
     digest = submission_digest(folder)
-    submission = replace(_read_best_file(folder, lesson, handout), digest=digest)
+    with tempfile.TemporaryDirectory(dir=scratch) as opened:
+        files, problems = own_files(folder, handout, Path(opened))
+        submission = _read_best_file(files, problems, lesson, handout)
+        attachments = contents_digest(files[name] for name in problems) if problems else ""
+        submission = replace(
+            submission, digest=digest, contents=contents_digest(files.values()), attachments=attachments
+        )
     if not (folder / TIMESTAMP_FILE).is_file():
         return submission
     if timestamp := read_stamp(folder):
         return replace(submission, timestamp=timestamp)
-    return replace(submission, flags=(*submission.flags, "timestamp.txt holds no date, so lateness is unknown."))
+    return replace(submission, flags=(*submission.flags, "timestamp.txt holds no clear time, so lateness is unknown."))
 
 
-def _read_best_file(folder: Path, lesson: LessonFolder, handout: Handout) -> Submission:
-    """Prefer a file that was worked on, then the released name, then the most answers, then a notebook."""
-    readable, problems = [], {}
-    for path in submitted_files(folder):
-        if path.name in RECEIPTS or path.name in handout.companions or path.name.startswith(("._", ".DS_Store")):
-            continue
-        name = str(path.relative_to(folder)).encode(errors="replace").decode()
+def _read_best_file(
+    files: dict[str, Path], problems: dict[str, str], lesson: LessonFolder, handout: Handout
+) -> Submission:
+    """Prefer a file that was worked on, then the released name, then the most answers, then a notebook. C++ files
+    then supply the answers that it lacks. Adds to `problems` each file that holds no answer."""
+    readable = []
+    for name in [name for name in files if name not in problems]:
         try:
-            readable.append(_read_file(path, name, lesson, handout))
+            readable.append(_read_file(files[name], name, lesson, handout))
         except ClinicError as error:
-            problems[name] = str(error).replace(str(path), name)
+            problems[name] = _cause(error, files[name], name)
+    work = {each.file: _work(each, lesson, handout) for each in readable}
 
-    def merit(candidate: Submission) -> tuple[bool, bool, int, bool]:
-        work = _work(candidate, handout)
-        return bool(work), candidate.file == handout.file, len(work), candidate.file.endswith(".ipynb")
+    def merit(each: Submission) -> tuple[bool, bool, bool, int, bool]:
+        done = work[each.file]
+        return not _is_cpp(each), bool(done), each.file == handout.file, len(done), each.file.endswith(".ipynb")
 
-    best = max(readable, key=merit, default=None)
-    if best is None:
+    if not readable:
         return Submission(flags=tuple(problems.values()) or ("The submission holds no notebook.",))
-    # An untouched copy of the handout must not turn the unreadable file beside it into a zero.
-    if problems and not _work(best, handout):
-        return Submission(flags=(*problems.values(), f"{best.file} holds only the starters."))
+    best, *others = sorted(readable, key=merit, reverse=True)
     notes = [f"Graded {best.file}, in place of {handout.file}."] if best.file != handout.file else []
+    graded = dict(work[best.file])
+    for other in filter(_is_cpp, others):
+        for name in sorted(work[other.file].keys() - graded.keys()):
+            best, graded[name] = (
+                replace(best, answers=best.answers | {name: other.answers[name]}),
+                work[other.file][name],
+            )
+            notes.append(f"The answer to `{name}` is {other.file}.")
+    # An untouched copy of the handout must not turn the unreadable file beside it into a zero.
+    if problems and not graded:
+        return Submission(flags=(*problems.values(), f"{best.file} holds only the starters."))
     flags = [
         f"{other.file} holds other answers than {best.file}, which was graded."
-        for other in readable
-        if not _work(other, handout).items() <= _work(best, handout).items()
+        for other in others
+        if not work[other.file].items() <= graded.items()
     ]
-    lost = [name for name in problems if name == handout.file or _is_damaged_notebook(folder / name)]
+    lost = [name for name in problems if name == handout.file or is_damaged_notebook(files[name])]
     flags += [f"{best.file} was graded, but: {problems[name]}" for name in lost]
-    best = replace(best, notes=(*notes, *best.notes), flags=tuple(flags))
-    return _doubt_blanks(best, [*problems, *(other.file for other in readable if _has_more_prose(other, best))])
+    unread = [
+        name
+        for name in problems
+        if name not in lost and may_hold_other_work(files[name], lesson, best.answers.values())
+    ]
+    best = replace(best, notes=(*notes, *best.notes), flags=tuple(flags), unread=tuple(unread[:FILES_NAMED]))
+    return _doubt_blanks(best, [*problems, *(other.file for other in others if _has_more_prose(other, best))])
 
 
-def _is_damaged_notebook(path: Path) -> bool:
-    """It may be the later copy. Another lesson's notebook, which can be read, is no such loss."""
-    if path.suffix.lower() != ".ipynb":
-        return False
-    try:
-        read_notebook(path)
-    except ClinicError:
-        return True
-    return False
+def _is_cpp(submission: Submission) -> bool:
+    return submission.file.lower().endswith(".cu")
+
+
+def _cause(error: ClinicError, path: Path, name: str) -> str:
+    """The message's first sentence. The rest tells the student what to do, and this is for the instructor."""
+    message = re.sub("|".join(map(re.escape, (str(path), name, path.name))), "\0", str(error), count=1)
+    return re.split(r"(?<=\.) (?=[A-Z])", message)[0].replace("\0", name)
 
 
 def _has_more_prose(other: Submission, best: Submission) -> bool:
@@ -108,13 +147,16 @@ def _read_file(path: Path, name: str, lesson: LessonFolder, handout: Handout) ->
     cells = read_notebook(path)
     answers = find_answers(cells, lesson, handout.path)
     if not answers.sources:
-        raise ClinicError(f"{name} holds no answer cell of {lesson.name}. It may be another lesson's file.")
+        raise ClinicError(f"{name} holds no answer cell of {lesson.name}, and may be another lesson's file.")
     written = find_written(cells, handout)
     return Submission(file=name, answers=dict(answers.sources), written=written, notes=tuple(answers.notes))
 
 
-def _work(submission: Submission, handout: Handout) -> dict[str, tuple[str, ...]]:
+def _work(submission: Submission, lesson: LessonFolder, handout: Handout) -> dict[str, tuple[str, ...]]:
     """The code of the answers that are not the starters."""
-    starters = handout.tagged
-    code = {name: essence(source) for name, source in submission.answers.items()}
-    return {name: answer for name, answer in code.items() if answer != essence(text_of(starters[name]))}
+    starters, work = handout.tagged, {}
+    for name, source in submission.answers.items():
+        language = lesson.exercise(name).language
+        if (code := essence(source, language)) != essence(text_of(starters[name]), language):
+            work[name] = code
+    return work
