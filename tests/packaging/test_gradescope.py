@@ -112,6 +112,7 @@ def build_image(tmp_path, archive):
     shutil.copy(debian.root / "autograder/source/run_autograder", debian.root / "autograder")
     (debian.root / "autograder/run_autograder").chmod(0o755)
     assert "earn every point" in debian.run("bash", "/autograder/source/setup.sh")
+    assert debian.run("find", "/", "-xdev", "-user", "clinic-student") == ""
     return debian
 
 

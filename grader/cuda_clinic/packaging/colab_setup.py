@@ -21,7 +21,7 @@ def _name(requirement: str) -> str:
 
 def _installed() -> dict[str, str]:
     importlib.invalidate_caches()
-    found = [each for each in importlib.metadata.distributions() if each.metadata.get("Name")]
+    found = [each for each in importlib.metadata.distributions() if "Name" in each.metadata]
     return {_name(each.name): each.version for each in reversed(found)}  # the first on the path is the one in use
 
 

@@ -73,7 +73,7 @@ class Sandbox:
 
     @classmethod
     def find(cls, hide: Iterable[Path | str] = ()) -> "Sandbox":
-        folders = [*os.get_exec_path(), Path(sys.prefix, "bin")]
+        folders = [*os.get_exec_path(), str(Path(sys.prefix, "bin"))]
         programs = [Path(found).resolve() for folder in folders if (found := shutil.which("bwrap", path=folder))]
         problem = f"There is no sandbox for students' code: `bwrap` is not installed. {refusals.INSTALL}"
         hidden = [Path(path) for path in hide]

@@ -58,7 +58,7 @@ def _candidates() -> Iterator[Path]:
         Path(sys.prefix, "bin"),
         *map(Path, os.get_exec_path()),
         *(Path(toolkit, "bin") for toolkit in toolkits if toolkit),
-        *(Path(entry, "nvidia/cu13/bin") for entry in (WHEELS_FOLDER, *sys.path)),
+        *(Path(entry, "nvidia/cu13/bin") for entry in (str(WHEELS_FOLDER), *sys.path)),
     ]
     found = (shutil.which("nvcc", path=folder) for folder in folders if folder.is_absolute())
     return iter(dict.fromkeys(Path(path).resolve() for path in found if path))

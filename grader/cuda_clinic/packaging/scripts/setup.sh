@@ -22,3 +22,5 @@ id clinic-student >/dev/null 2>&1 || useradd --system --no-create-home --shell /
 # Students' code cannot write byte code. The doctor's trial kernel, run as root, writes what their workers need.
 /opt/clinic/bin/clinic doctor --json >/dev/null || true
 /opt/clinic/bin/python -I -m cuda_clinic.packaging.autograder --try-solution
+# That trial left the solutions' builds in the cache, where every student's code could read them.
+find /tmp /var/tmp /dev/shm -user clinic-student -delete
