@@ -304,10 +304,10 @@ def test_host_and_kernel_share_managed_and_pinned_memory(space):
 
 
 def test_an_unknown_instruction_is_refused_only_when_reached():
-    source = 'KERNEL(int* x, int n) { *x = 1; if (n)\n asm volatile("cp.async.commit_group;"); }'
+    source = 'KERNEL(int* x, int n) { *x = 1; if (n)\n asm volatile("cp.async.bulk.commit_group;"); }'
     assert Launched(source, 1, 1, x=zeros(1), n=0).clean()["x"][0] == 1
     device = Device()
-    with pytest.raises(Unsupported, match=r"`cp\.async\.commit_group`"):
+    with pytest.raises(Unsupported, match=r"`cp\.async\.bulk\.commit_group`"):
         Launched(source, 1, 1, device=device, x=zeros(1), n=1)
     assert [(each.kind, each.line) for each in device.findings] == [("unsupported", 2)]
 

@@ -12,7 +12,7 @@ ENDLESS = {
     "halving for ever": ("for (int d = n; d != 3; d /= 2) x[t] += d;", "keep coming back"),
     "a flag that nobody sets": ("while (!*(volatile int*)x) {}", "only if memory changes"),
     "a lock that is never released": ("while (atomicCAS(x, 0, 1)) {}", "only if memory changes"),
-    "a list with a cycle": ("int p = t; while (p >= 0) p = x[p] ^ p ^ 1; x[t] = p;", "only if memory changes"),
+    "a list with a cycle": ("int p = t; while (p >= 0) p = x[p] ^ p ^ 1; x[t] = p;", "Every 2 laps, `p` is"),
     "waiting for a thread at a barrier": (
         "if (t == 0) while (!*(volatile int*)x) {} __syncthreads(); if (t == 1) *x = 1;",
         "only if memory changes",

@@ -51,8 +51,24 @@ def test_recursion_overflows_the_stack_as_on_an_h200():
     assert run.fault == "cudaErrorIllegalAddress"
 
 
-def test_a_larger_stack_allows_deeper_recursion():
-    Launched(RECURSIVE, 1, 1, device=Device(limits=Limits(stack=4096)), o=zeros(3), n=20).clean()
+@pytest.mark.parametrize(
+    ("pad", "own", "limit", "deepest"),
+    [(1, 0, 1024, 31), (8, 0, 1024, 11), (64, 0, 1024, 1), (400, 0, 1024, -1), (8, 100, 1024, 6), (8, 1000, 1024, -1),
+     (1, 0, 4096, 127), (8, 0, 4096, 50), (8, 0, 16384, 203)],
+)  # fmt: skip
+def test_the_deepest_recursion_is_the_one_measured_on_an_h100(pad, own, limit, deepest):
+    locals_of_kernel = f"volatile int own[{own}]; own[n % {own}] = n; o[3] = own[n % {own}];" if own else ""
+    source = f"""__device__ __noinline__ int down(int n, int* t) {{
+        volatile int pad[{pad}]; for (int i = 0; i < {pad}; i++) pad[i] = n + i;
+        if (n == 0) return 0;
+        int r = down(n - 1, t); t[n & 1] = r; return r + pad[n % {pad}]; }}
+    KERNEL(int* o, int n) {{ {locals_of_kernel} o[2] = down(n, o); }}"""
+
+    def fault(n):
+        return Launched(source, 1, 1, device=Device(limits=Limits(stack=limit)), o=zeros(4), n=n).fault
+
+    assert deepest < 0 or fault(deepest) is None
+    assert fault(deepest + 1) == "cudaErrorIllegalAddress"
 
 
 def test_large_frames_without_recursion_get_the_stack_that_they_need():
@@ -62,7 +78,7 @@ def test_large_frames_without_recursion_get_the_stack_that_they_need():
     assert Launched(source, 1, 1, o=zeros(1), n=7).clean()["o"][0] == 7
 
 
-@pytest.mark.parametrize(("heap", "granted"), [(8 << 20, 0), (128 << 20, 1)])
+@pytest.mark.parametrize(("heap", "granted"), [(8 << 20, 0), (16 << 20, 0), (128 << 20, 1)])
 def test_the_heap_has_a_limit(heap, granted):
     source = (
         "KERNEL(int* o) { volatile int* p = (int*)malloc(16 << 20); *o = p != 0; if (p) p[5] = 3; free((void*)p); }"

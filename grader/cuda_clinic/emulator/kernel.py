@@ -56,9 +56,14 @@ class Kernel:
         return [self.module.flow(name) for name in self.module.tree.functions if name in self.mentions]
 
     @cached_property
+    def recursive_functions(self) -> set[str]:
+        """Those that it reaches and that may call themselves. The driver cannot know how much stack they need."""
+        functions = self.mentions & self.module.tree.functions.keys()
+        return {name for name in functions if name in self._reached_from(name)}
+
+    @property
     def is_recursive(self) -> bool:
-        """Whether a function that it reaches may call itself. The driver then cannot know how much stack it needs."""
-        return any(name in self._reached_from(name) for name in self.mentions & self.module.tree.functions.keys())
+        return bool(self.recursive_functions)
 
     def resources(self) -> Resources | None:
         """As on a real GPU; None when the assembler cannot be asked. The first call for a module compiles it again."""

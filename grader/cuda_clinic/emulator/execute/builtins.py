@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from cuda_clinic.emulator.addresses import round_up
 from cuda_clinic.emulator.events import Request, UndefinedUse
 from cuda_clinic.emulator.execute.execution import LAUNCH_FAILURE
 from cuda_clinic.emulator.execute.spaces import resolve
@@ -72,15 +73,20 @@ def _assert(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[
     group.wave.execution.stop("crash", group.line(site), message, group.threads, "cudaErrorAssert")
 
 
+def _on_heap(nbytes: int) -> int:
+    """The least that an allocation takes on a GPU: its aligned bytes and a header."""
+    return round_up(nbytes, 16) + 16
+
+
 def _malloc(site: Site, group: Group, arguments: list[tuple[int, ...]]) -> list[int]:
     memory = group.wave.launch.memory
-    used = sum(allocation.nbytes for allocation in memory.live.values() if allocation.origin == "kernel")
+    used = sum(_on_heap(allocation.nbytes) for allocation in memory.live.values() if allocation.origin == "kernel")
     group.wave.execution.steps += _STEPS_PER_THREAD * len(arguments)
     addresses = []
     for (nbytes,) in arguments:
-        fits = 0 < nbytes <= group.wave.launch.limits.heap - used
+        fits = nbytes > 0 and _on_heap(nbytes) <= group.wave.launch.limits.heap - used
         addresses.append(memory.allocate(nbytes, line=group.line(site), origin="kernel").address if fits else 0)
-        used += nbytes * fits
+        used += _on_heap(nbytes) * fits
     return addresses
 
 

@@ -161,13 +161,16 @@ class Call:
 def _check_stack(caller: Group, frame: Frame) -> None:
     """Frames have the sizes that the assembler gives them. Without its word, their variables alone are counted."""
     launch, function, depth = caller.wave.launch, frame.flow.function, len(frame.path) // 2
-    least = sum(each.size for each in function.variables.values() if each.space == "local") or _SMALLEST_FRAME
-    size = launch.kernel.module.assembled.frames.get(function.name, least)
-    frame.stack = caller.frame.stack + size
-    if frame.stack > launch.limits.stack and depth > 1:
+    least = sum(each.size for each in function.variables.values() if each.space == "local")
+    frames = launch.kernel.module.assembled.frames
+    # On an H100, a frame that the assembler gives as 88 bytes took 80. Rounding down fits every depth measured there.
+    size = max(frames.get(function.name, least) // 16 * 16, _SMALLEST_FRAME)
+    frame.stack = (caller.frame.stack or frames.get(launch.kernel.name, 0)) + size
+    if frame.stack > launch.limits.stack and function.name in launch.kernel.recursive_functions:
         message = (
             "the kernel overflowed its stack\n"
-            f"Its calls are {depth:,} deep, and each call of `{source_name(function.name)}` takes {size:,} bytes.\n"
+            f"Calls are {depth:,} deep, and each call of `{source_name(function.name)}` takes about {size:,} bytes.\n"
+            f"With the kernel's own variables, they need {frame.stack:,} bytes.\n"
             f"A thread's stack has {launch.limits.stack:,} bytes, as set by `cudaLimitStackSize`."
         )
         caller.wave.execution.stop("crash", frame.line, message, caller.threads, ILLEGAL_ADDRESS)
