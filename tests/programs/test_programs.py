@@ -42,7 +42,8 @@ def test_correct_program_does_what_the_gpu_did(runner, name):
 
 def test_every_kind_that_a_gpu_can_safely_run_has_a_program():
     covered = {expectation(source(name))[1] for name in names("faulty")}
-    assert set(KINDS) - covered == {"timeout", "unsupported"}  # docs/findings.md has tested examples of these
+    # docs/findings.md has tested examples of these. Only a C++ program can leave an error unread.
+    assert set(KINDS) - covered == {"timeout", "unsupported", "unread-error"}
 
 
 @pytest.mark.gpu

@@ -16,7 +16,7 @@ import ctypes
 import cupy as cp
 import numpy as np
 
-rt = cp.cuda.runtime
+rt, driver, E, R = cp.cuda.runtime, cp.cuda.driver, cp.ElementwiseKernel, cp.ReductionKernel
 FILL = 'extern "C" __global__ void fill(int* x, int v) { x[threadIdx.x] = v; }'
 fill = cp.RawKernel(FILL, "fill")
 h = np.arange(10, 16, dtype="i4")
@@ -33,6 +33,19 @@ def attempt(call):
 def poison():
     fill((1,), (4,), (0, 7))
     attempt(rt.deviceSynchronize)
+
+def crowded(values):
+    each = f'_Pragma("unroll") for (int k = 0; k < {values}; k++) '
+    body = f"unsigned held[{values}]; {each} held[k] = x[k * v];"
+    body += '_Pragma("unroll 1") for (int r = 0; r < v; r++) '
+    body += f'{{ {each} held[k] = held[k] * 3 + held[(k + 1) % {values}]; }}'
+    return cp.RawKernel(FILL.replace("x[threadIdx.x] = v;", f"{body} {each} x[k * v] = held[k];"), "fill")
+
+def occupancy(kernel):
+    handle, shared = kernel.kernel.ptr, (0, 10000, 40000, 100000)
+    blocks, best = driver.occupancyMaxActiveBlocksPerMultiprocessor, driver.occupancyMaxPotentialBlockSize
+    found = [[attempt(lambda: blocks(handle, n, size)) for n in (1, 100, 256, 640, 1024, 2000)] for size in shared]
+    return found, [attempt(lambda: best(handle, size, most)) for size in shared for most in (0, 100, 700)]
 
 def build(architecture, form):
     program = cp.cuda.nvrtc.createProgram(FILL, "fill.cu", [], [])

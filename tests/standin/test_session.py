@@ -262,3 +262,18 @@ def test_only_numpys_own_functions_make_a_temporary(runner, definition, call, is
     kept = "import functools; kept = functools.cache(lambda: np.ones(4)); d = cp.empty(4)"
     run = emulate(runner, f"{kept}\n{definition}\nrt.memcpy(d.data.ptr, {call}.ctypes.data, 32, 1)")
     assert kinds(run) == ["error[use-after-free]"] * is_dead
+
+
+def test_limits_round_and_the_heap_is_fixed_by_its_first_use(runner):
+    """The numbers and the refusal are an H100's."""
+    run = emulate(
+        runner,
+        f"""
+        for limit, value in (0, 5000), (1, 1000), (2, 1000), (2, (9 << 20) + 5):
+            rt.deviceSetLimit(limit, value); print(rt.deviceGetLimit(limit))
+        {kernel("long long* x", "void* p = malloc(16); *x = (long long)p; free(p);")}((1,), (1,), (cp.zeros(1, 'i8'),))
+        rt.deviceSetLimit(2, 64 << 20)
+        """,
+    )
+    assert run.stdout.split() == ["5008", "524288", "4194304", "9502720"]
+    assert (run.error, run.error_line) == ("CUDARuntimeError: cudaErrorInvalidValue: invalid argument", 5)

@@ -42,6 +42,7 @@ class Runtime:
         self.recorder = Recorder(self.memory, host)
         self.readback = Readback(host)
         self.limits: dict[int, int] = {}  # those set with cudaDeviceSetLimit that change nothing here
+        self.has_used_heap = False  # a kernel that calls malloc has been launched, which fixes the heap's size
         self.on_muted_launch: Callable[[], None] | None = None  # when set, a launch calls this and runs no kernel
         self.watch: Watch | None = None
         self.not_leaks: set[Allocation] = set()  # the program was cut short while it held these

@@ -96,23 +96,29 @@ class LoadedKernel:
             raise CudaError
 
     def active_blocks(self, threads: int, dynamic_shared: int) -> int:
-        """cudaOccupancyMaxActiveBlocksPerMultiprocessor."""
+        """cudaOccupancyMaxActiveBlocksPerMultiprocessor. As on a GPU, it ignores `__launch_bounds__`."""
         if threads <= 0:
             raise CudaError
-        if threads > self.most_threads or dynamic_shared > self.most_dynamic_shared:
+        return self._blocks(threads, dynamic_shared, self._carveout)
+
+    def _blocks(self, threads: int, dynamic_shared: int, carveout: int = -1) -> int:
+        if threads > MOST_THREADS or dynamic_shared > self.most_dynamic_shared:
             return 0
         room = min(PROPERTIES["maxThreadsPerMultiProcessor"], self.threads_with_registers)
         shared = round_up(self.static_shared + dynamic_shared + PROPERTIES["reservedSharedMemPerBlock"], _SHARED_UNIT)
-        preferred = _SHARED_CAPACITIES[-1] * (100 if self._carveout < 0 else self._carveout) // 100
+        preferred = _SHARED_CAPACITIES[-1] * (100 if carveout < 0 else carveout) // 100
         capacity = next(size for size in _SHARED_CAPACITIES if size >= max(preferred, shared))
         return min(PROPERTIES["maxBlocksPerMultiProcessor"], room // round_up(threads, WARP), capacity // shared)
 
     def best_launch(self, dynamic_shared: int, most_threads: int = 0) -> tuple[int, int]:
-        """cudaOccupancyMaxPotentialBlockSize: the largest block that keeps most threads busy, after its grid."""
+        """cudaOccupancyMaxPotentialBlockSize: the largest block that keeps most threads busy, after its grid.
+
+        As on a GPU, it ignores the preferred carveout.
+        """
         if most_threads < 0:
             raise CudaError
         most = min(most_threads or MOST_THREADS, self.most_threads)
         sizes = (min(size, most) for size in range(round_up(most, WARP), 0, -WARP))
-        choices = [(self.active_blocks(size, dynamic_shared), size) for size in sizes]
+        choices = [(self._blocks(size, dynamic_shared), size) for size in sizes]
         blocks, size = max(choices, key=math.prod)
         return (blocks * MULTIPROCESSORS, size) if blocks else (0, 0)

@@ -55,6 +55,7 @@ def launch(
         return
     if runtime.device.fault:
         return
+    runtime.has_used_heap |= "malloc" in loaded.kernel.mentions
     pointers = runtime.recorder.reach(arguments, [count > 0 for count in stars])
     known = len(runtime.findings)
     with runtime.timeline.working(given.stream), runtime.host_access.launching(loaded.kernel):

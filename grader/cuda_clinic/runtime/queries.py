@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any
 
+from cuda_clinic.emulator.addresses import round_up
 from cuda_clinic.emulator.compile import nvrtc_version
 from cuda_clinic.runtime.core import Runtime
 from cuda_clinic.runtime.status import CudaError
@@ -17,6 +18,10 @@ PROPERTIES: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v
 MEMORY_TYPES = {"pinned": 1, "device": 2, "managed": 3}
 STACK_SIZE, PRINTF_BUFFER_SIZE, HEAP_SIZE = range(3)  # the numbers of `cudaLimit`
 _LIMIT_FIELDS = {STACK_SIZE: "stack", HEAP_SIZE: "heap"}  # of the emulator's `Limits`
+# As an H100 reports them: the limits that change nothing here, and the least value and the unit of those that round.
+_OTHER_LIMITS = {PRINTF_BUFFER_SIZE: 8_650_752, 4: 2048, 5: 64, 6: 9_830_400}
+_LIMIT_STEPS = {STACK_SIZE: (0, 16), PRINTF_BUFFER_SIZE: (512 << 10, 1), HEAP_SIZE: (4 << 20, 64 << 10)}
+_LARGEST_STACK = 512 << 10  # CUDA's limit on a thread's local memory
 
 
 @dataclass
@@ -56,13 +61,20 @@ def attribute(runtime: Runtime, number: int) -> int:
 def limit(runtime: Runtime, number: int) -> int:
     if number in _LIMIT_FIELDS:
         return getattr(runtime.device.limits, _LIMIT_FIELDS[number])
-    if number not in runtime.limits:
+    if number not in _OTHER_LIMITS:
         raise runtime.unsupported(f"the emulator does not know device limit {number}")
-    return runtime.limits[number]
+    return runtime.limits.get(number, _OTHER_LIMITS[number])
 
 
 def set_limit(runtime: Runtime, number: int, value: int) -> None:
     runtime.check()
+    limit(runtime, number)
+    least, unit = _LIMIT_STEPS.get(number, (0, 1))
+    value = round_up(max(value, least), unit)
+    if number == STACK_SIZE and value > _LARGEST_STACK:
+        raise CudaError
+    if number == HEAP_SIZE and runtime.has_used_heap and value != runtime.device.limits.heap:
+        raise CudaError
     if number in _LIMIT_FIELDS:
         change: dict[str, Any] = {_LIMIT_FIELDS[number]: value}
         runtime.device.limits = replace(runtime.device.limits, **change)

@@ -1,9 +1,10 @@
 """`cupy.ElementwiseKernel`."""
 
 import math
+import operator
 from typing import Any
 
-from cuda_clinic.standin.boundary import as_integer, exposed
+from cuda_clinic.standin.boundary import as_integer, exposed, program_errors
 from cuda_clinic.standin.kernels import operands
 from cuda_clinic.standin.kernels.generated import GeneratedKernel, Lines, around, check_name, elements, piece, serving
 from cuda_clinic.standin.kernels.operands import Operand
@@ -45,7 +46,9 @@ class ElementwiseKernel:
                 f"It must be either {self.nin} or {self.nargs} (with outputs), but given {len(args)}."
             )
         given = list(map(Operand.of, self._inputs + self._outputs, args))
-        shape = _loop_shape(given, as_integer(size))
+        with program_errors():
+            size = operator.index(size)
+        shape = _loop_shape(given, size)
         inputs, outputs = [each.broadcast(shape) for each in given[: self.nin]], given[self.nin :]
         letters = operands.letter_dtypes(inputs, outputs)
         if outputs:

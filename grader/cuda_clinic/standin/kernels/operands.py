@@ -119,13 +119,10 @@ def flattened(operands: Sequence[Operand], shape: tuple[int, ...]) -> tuple[list
 
 
 def letter_dtypes(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> dict[str, np.dtype]:
-    """The dtype that each letter stands for. Only arrays decide, and none is converted."""
+    """The dtype that each letter stands for. Of the inputs only arrays decide, and none is converted."""
     letters: dict[str, np.dtype] = {}
-    for each in (*outputs, *inputs):
-        parameter = each.declared
-        if not each.is_array:
-            continue
-        given = each.value.dtype
+    for each in (*outputs, *(each for each in inputs if each.is_array)):
+        parameter, given = each.declared, each.value.dtype if each.is_array else np.asarray(each.value).dtype
         if parameter.dtype is None:
             if given != (chosen := letters.setdefault(parameter.type, given)):
                 raise TypeError(f"Type is mismatched. {parameter.name} {given} {chosen} {parameter.type}")

@@ -1,9 +1,10 @@
 // What the code of an ElementwiseKernel or a ReductionKernel may use, under the names that CuPy gives it.
 #pragma once
 
-#if __has_include(<math_constants.h>)
-#include <math_constants.h>
-#endif
+#define CUDART_INF_F __int_as_float(0x7f800000)
+#define CUDART_NAN_F __int_as_float(0x7fffffff)
+#define CUDART_INF __longlong_as_double(0x7ff0000000000000ULL)
+#define CUDART_NAN __longlong_as_double(0xfff8000000000000ULL)
 
 #ifndef M_PI
 #define M_PI 3.14159265358979323846
@@ -13,15 +14,15 @@
     for (ptrdiff_t i = ptrdiff_t(blockIdx.x) * blockDim.x + threadIdx.x; i < (n); i += ptrdiff_t(gridDim.x) * blockDim.x)
 
 // Passed by value beside each array's address. Strides are in bytes.
-template <int N> struct _Geometry {
-    ptrdiff_t size, shape[N ? N : 1], strides[N ? N : 1];
+template <int _ndim> struct _Geometry {
+    ptrdiff_t size, shape[_ndim ? _ndim : 1], strides[_ndim ? _ndim : 1];
 };
 
-template <class T, int N, bool Dense> struct CArray {
-    static const int ndim = N;
-    static const bool c_contiguous = Dense;
+template <class T, int _ndim, bool _dense> struct CArray {
+    static const int ndim = _ndim;
+    static const bool c_contiguous = _dense;
     T* _data;
-    _Geometry<N> _geometry;
+    _Geometry<_ndim> _geometry;
 
     ptrdiff_t size() const { return _geometry.size; }
     const ptrdiff_t* shape() const { return _geometry.shape; }
@@ -29,30 +30,30 @@ template <class T, int N, bool Dense> struct CArray {
 
     T& operator[](ptrdiff_t i) { return *_at(i); }
     const T& operator[](ptrdiff_t i) const { return *_at(i); }
-    template <class Int> T& operator[](const Int (&index)[N ? N : 1]) { return *_at_index(index); }
-    template <class Int> const T& operator[](const Int (&index)[N ? N : 1]) const { return *_at_index(index); }
+    template <class Int> T& operator[](const Int (&index)[_ndim ? _ndim : 1]) { return *_at_index(index); }
+    template <class Int> const T& operator[](const Int (&index)[_ndim ? _ndim : 1]) const { return *_at_index(index); }
 
     template <class Int> T* _at_index(const Int* index) const {
         ptrdiff_t bytes = 0;
         #pragma unroll
-        for (int axis = 0; axis < N; axis++) bytes += index[axis] * _geometry.strides[axis];
+        for (int axis = 0; axis < _ndim; axis++) bytes += index[axis] * _geometry.strides[axis];
         return (T*)((char*)_data + bytes);
     }
 
     T* _at(ptrdiff_t i) const {
-        if (Dense) return N ? _data + i : _data;
-        ptrdiff_t index[N ? N : 1];
+        if (_dense) return _ndim ? _data + i : _data;
+        ptrdiff_t index[_ndim ? _ndim : 1];
         #pragma unroll
-        for (int axis = N - 1; axis > 0; axis--) index[axis] = i % _geometry.shape[axis], i /= _geometry.shape[axis];
+        for (int axis = _ndim - 1; axis > 0; axis--) index[axis] = i % _geometry.shape[axis], i /= _geometry.shape[axis];
         index[0] = i;
         return _at_index(index);
     }
 };
 
-template <int N> struct CIndexer {
-    static const int ndim = N;
-    typedef ptrdiff_t index_t[N ? N : 1];
-    _Geometry<N> _geometry;
+template <int _ndim> struct CIndexer {
+    static const int ndim = _ndim;
+    typedef ptrdiff_t index_t[_ndim ? _ndim : 1];
+    _Geometry<_ndim> _geometry;
     index_t _index;
 
     ptrdiff_t size() const { return _geometry.size; }
@@ -60,7 +61,7 @@ template <int N> struct CIndexer {
 
     void set(ptrdiff_t i) {
         #pragma unroll
-        for (int axis = N - 1; axis > 0; axis--) _index[axis] = i % _geometry.shape[axis], i /= _geometry.shape[axis];
+        for (int axis = _ndim - 1; axis > 0; axis--) _index[axis] = i % _geometry.shape[axis], i /= _geometry.shape[axis];
         _index[0] = i;
     }
 };
@@ -74,12 +75,12 @@ inline long long atomicAdd(long long* address, long long value) {
 }
 
 // Stores `value` unless the number that is there is already on its side, and returns the number that was there.
-template <class Bits, bool Larger, class T> T _atomic_extreme(T* address, T value) {
-    union { T number; Bits bits; } seen, wanted;
+template <class _Bits, bool _larger, class T> T _atomic_extreme(T* address, T value) {
+    union { T number; _Bits bits; } seen, wanted;
     wanted.number = value;
-    seen.bits = atomicAdd((Bits*)address, Bits(0));
-    while (Larger ? seen.number < value : seen.number > value) {
-        Bits found = atomicCAS((Bits*)address, seen.bits, wanted.bits);
+    seen.bits = atomicAdd((_Bits*)address, _Bits(0));
+    while (_larger ? seen.number < value : seen.number > value) {
+        _Bits found = atomicCAS((_Bits*)address, seen.bits, wanted.bits);
         if (found == seen.bits) break;
         seen.bits = found;
     }
