@@ -118,14 +118,16 @@ class Trace:
 
 @dataclass(frozen=True)
 class Buffer:
-    """An allocation or an argument, as one launch found it and left it. The arrays have an entry for each byte."""
+    """An allocation or an argument, as one launch found it and left it. Each row has an entry for each byte."""
 
     key: str  # the same for this buffer in another call of the answer
     name: str  # for messages
-    before: np.ndarray
-    after: np.ndarray
-    read: np.ndarray  # bytes that hold addresses do not count
-    written: np.ndarray
+    rows: np.ndarray  # the four below, as one array of bytes, which is quicker to send
+
+    before = property(lambda self: self.rows[0])
+    after = property(lambda self: self.rows[1])
+    read = property(lambda self: self.rows[2].view(bool))  # bytes that hold addresses do not count
+    written = property(lambda self: self.rows[3].view(bool))
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def read_notebook(path: Path | str) -> list[Cell]:
     text = read_text(path)
     start = text.lstrip()[:200].lower()
     if not start:
-        raise ClinicError(f"{path.name} is empty. Save the notebook again, and check its size.")
+        raise ClinicError(f"{path.name} is empty. Save it again, and check its size.")
     if start.startswith("<"):
         raise ClinicError(f"{path.name} is a web page (an HTML export?), not a notebook. {_SEND_NOTEBOOK}")
     if _is_cpp(path, text):

@@ -88,10 +88,9 @@ class Watch:
             Buffer(
                 self._keys[each],
                 title(self._device.names, each),
-                self._before[each],
-                each.data.copy(),
-                read[each] & ~self._addresses_in(self._before[each]),
-                written[each],
+                np.stack(
+                    [self._before[each], each.data, read[each] & ~self._addresses_in(self._before[each]), written[each]]
+                ),
             )
             for each in read
             if each in given or read[each].any() or written[each].any()
@@ -106,7 +105,7 @@ class Watch:
                 name = (
                     f"`{argument.name}`" if argument.name else f"argument {place + 1} of `{source_name(kernel.name)}`"
                 )
-                buffers.append(Buffer(_argument_key(place), name, data, data, read, np.zeros_like(read)))
+                buffers.append(Buffer(_argument_key(place), name, np.stack([data, data, read, np.zeros_like(read)])))
         return buffers
 
     def _addresses_in(self, data: np.ndarray) -> np.ndarray:

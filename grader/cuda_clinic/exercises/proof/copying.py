@@ -8,7 +8,7 @@ from cuda_clinic.exercises.cases import Case
 from cuda_clinic.exercises.compare import leaves
 from cuda_clinic.exercises.declare import Exercise
 from cuda_clinic.exercises.proof.doubt import Doubt
-from cuda_clinic.exercises.proof.matching import TYPES, read_as
+from cuda_clinic.exercises.proof.matching import TYPES, numbers, read_as
 from cuda_clinic.findings import Call
 from cuda_clinic.trace import Buffer, Effect
 
@@ -33,11 +33,11 @@ def _is_copy(target: Buffer, effect: Effect) -> bool:
     sources = [buffer.before for buffer in effect.buffers if buffer.read.any()]
     if any(target.after.tobytes() in source.tobytes() for source in sources):
         return True
-    for dtype in TYPES:
-        values = read_as(target.after, dtype)
-        if values.nbytes == target.after.size and any(
-            _is_part_of(values, read_as(source, other)) for source in sources for other in TYPES
-        ):
+    typed = [read_as(source, dtype) for source in sources for dtype in TYPES]
+    rounded = [numbers(source).tobytes() for source in typed]  # a quick test, which most fail
+    for values in (read_as(target.after, dtype) for dtype in TYPES if target.after.size % dtype.itemsize == 0):
+        wanted = numbers(values).tobytes()
+        if any(wanted in text and _is_part_of(values, source) for source, text in zip(typed, rounded, strict=True)):
             return True
     return False
 
