@@ -3,7 +3,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { rspack } from "@rspack/core";
+import webpack from "webpack";
 
 const here = fileURLToPath(new URL(".", import.meta.url));
 const folder = resolve(process.argv[2] ?? join(here, "../cuda_clinic/notebook/jupyter/labextensions/cuda-clinic"));
@@ -24,12 +24,12 @@ const configuration = {
   optimization: { splitChunks: false },
   module: {
     rules: [
-      { test: /\.ts$/, loader: "builtin:swc-loader", options: { jsc: { target: "es2022" } } },
+      { test: /\.ts$/, loader: "ts-loader", options: { transpileOnly: true, compilerOptions: { noEmit: false } } },
       { test: /\.css$/, type: "asset/source" },
     ],
   },
   plugins: [
-    new rspack.container.ModuleFederationPluginV1({
+    new webpack.container.ModuleFederationPlugin({
       name,
       library: { type: "var", name: ["_JUPYTERLAB", name] },
       filename: "remoteEntry.js",
@@ -41,7 +41,7 @@ const configuration = {
   ],
 };
 
-rspack(configuration, (error, stats) => {
+webpack(configuration, (error, stats) => {
   if (error || stats.hasErrors()) {
     console.error(error ?? stats.toString("errors-only"));
     process.exit(1);
