@@ -1,115 +1,204 @@
-"""The emulator, with every check on, beside Numba's CUDA simulator. Needs the `bench` extra and no GPU.
+"""The emulator beside scalar C, PoCL and Oclgrind. It prints the tables of docs/figures.md, and needs no GPU.
 
-    python benchmarks/emulator.py [--no-numba]
+    python benchmarks/emulator.py [--only large|small] [--kernel NAME] [--alone] [--processor-time]
 
-Times are processor time for one launch, without compiling or copying. The emulator's is the median of five, and
-its first launch, which also decodes the kernel, is given apart. Every result is checked against NumPy.
+The peers need gcc, the `bench` extra, and Debian's `pocl-opencl-icd` and `oclgrind`. Each measurement has a new
+process, with the inputs already on the device and no cache of compiled kernels. It times a first launch, from source
+text to result, and a later one. Every result is checked against NumPy.
 """
 
 import argparse
+import ctypes
 import multiprocessing
 import os
-import resource
-import statistics
+import subprocess
+import tempfile
+import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from math import prod
+from pathlib import Path
+from statistics import geometric_mean, median
 
 import numpy as np
-from rich.console import Console
-from rich.table import Table
+import psutil
+from emulator_kernels import CASES, CUDA, OPENCL, PRODUCT, PRODUCT_IN_C, Case, Problem
 
-from cuda_clinic.emulator import Argument, Device
-from cuda_clinic.emulator.compile import compile_cuda
+from cuda_clinic.emulator import Argument, Device, Limits
+from cuda_clinic.emulator.compile import compile_cuda, warm
 from cuda_clinic.emulator.parse import parse
 
-os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
-from emulator_kernels import CASES, Case, Problem, cuda
-
-ROUNDS = 5
+_OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
+Clock = Callable[[], float]
 
 
-def pose(case: Case, threads: int) -> Problem:
-    return case.pose(np.random.default_rng(0), threads)
+@dataclass(frozen=True)
+class Result:
+    first: float  # seconds
+    later: float
+    checked: str = ""  # the blocks that were checked in full
+    memory: float = 0  # the growth of the process, over the size of the arrays
 
 
-def emulate(case: Case, problem: Problem, launches: int) -> list[float]:
-    """The seconds that each launch took."""
-    device = Device()
-    kernel = device.load(parse(compile_cuda(f'extern "C" __global__ void k{case.source}').ptx)).kernels["k"]
+Peer = Callable[[Case, Problem, Clock], Result]
+
+
+def expect(problem: Problem, output: np.ndarray) -> None:
+    if not np.allclose(output.view(problem.arrays[-1].dtype).ravel(), problem.expected, rtol=1e-5, atol=0):
+        raise SystemExit("A result is wrong.")
+
+
+@contextmanager
+def watching_memory(peak: list[int]) -> Iterator[None]:
+    def watch() -> None:
+        while not done.wait(0.02):
+            peak[0] = max(peak[0], process.memory_info().rss)
+
+    done, process = threading.Event(), psutil.Process()
+    threading.Thread(target=watch, daemon=True).start()
+    yield
+    done.set()
+
+
+def emulator(case: Case, problem: Problem, clock: Clock) -> Result:
+    warm()
+    before, nbytes = psutil.Process().memory_info().rss, sum(array.nbytes for array in problem.arrays)
+    device = Device(limits=Limits(memory=4 << 30, blocks="auto"))
     allocations = [device.memory.allocate(array.nbytes) for array in problem.arrays]
-    values = [*(allocation.address for allocation in allocations), problem.size]
-    arguments = [Argument(value.to_bytes(8, "little")) for value in values]
-    seconds = []
-    for _ in range(launches):
-        for allocation, array in zip(allocations, problem.arrays, strict=True):
-            allocation.dtype = array.dtype
-            device.copy(allocation.address, array.ctypes.data, array.nbytes)
-        start = time.process_time()
-        device.launch(kernel, problem.grid, problem.block, arguments)
-        seconds.append(time.process_time() - start)
+    arguments = [Argument(value.to_bytes(8, "little")) for value in (*(a.address for a in allocations), problem.size)]
+    kernel, seconds, peak = None, [], [before]
+    for _ in range(2 if nbytes > 4 << 20 else 6):
+        with watching_memory(peak):
+            for allocation, array in zip(allocations, problem.arrays, strict=True):
+                allocation.dtype = array.dtype
+                device.copy(allocation.address, array.ctypes.data, array.nbytes)
+            start, coverage = clock(), device.coverage
+            kernel = kernel or device.load(parse(compile_cuda(f"{CUDA}KERNEL{case.source}").ptx)).kernels["k"]
+            device.launch(kernel, problem.grid, problem.block, arguments)
+            seconds.append(clock() - start)
         device.streams.synchronize()
         np.testing.assert_equal(device.findings, [])
-        np.testing.assert_allclose(allocations[-1].data.view(problem.arrays[-1].dtype), problem.expected, rtol=1e-5)
-    return seconds
+        expect(problem, allocations[-1].data)
+    checked = f"{device.coverage.checked - coverage.checked:,} of {prod(problem.grid):,}"
+    return Result(seconds[0], median(seconds[1:]), checked, (peak[0] - before) / nbytes)
 
 
-def simulate(case: Case, problem: Problem) -> float:
-    arrays = [cuda.to_device(array) for array in problem.arrays]
-    kernel = cuda.jit(case.simulated)
-    start = time.process_time()
-    kernel[problem.grid, problem.block](*arrays, problem.size)
-    seconds = time.process_time() - start
-    np.testing.assert_allclose(arrays[-1].copy_to_host(), problem.expected, rtol=1e-5)
-    return seconds
+def opencl(case: Case, problem: Problem, clock: Clock, vendor: str, launches: int) -> Result:
+    os.environ.update(OCL_ICD_VENDORS=vendor, PYOPENCL_NO_CACHE="1", POCL_KERNEL_CACHE="0")
+    os.environ.update(OCLGRIND_DATA_RACES="1", OCLGRIND_UNINITIALIZED="1")
+    import pyopencl as cl
+
+    context = cl.Context(cl.get_platforms()[0].get_devices())
+    queue = cl.CommandQueue(context)
+    buffers = [cl.Buffer(context, cl.mem_flags.READ_WRITE, array.nbytes) for array in problem.arrays]
+    threads = [blocks * size for blocks, size in zip(problem.grid, problem.block, strict=True)]
+    kernel, seconds, building = None, [], 0.0
+    for _ in range(launches):
+        for buffer, array in zip(buffers, problem.arrays, strict=True):
+            cl.enqueue_copy(queue, buffer, array)
+        start = clock()
+        if kernel is None:
+            kernel = cl.Kernel(cl.Program(context, f"{OPENCL}KERNEL{case.source}").build(), "k")
+            kernel.set_args(*buffers, np.int32(problem.size))
+            building = clock() - start
+        cl.enqueue_nd_range_kernel(queue, kernel, threads, problem.block).wait()
+        seconds.append(clock() - start)
+    output = np.empty_like(problem.arrays[-1])
+    cl.enqueue_copy(queue, output, buffers[-1])
+    expect(problem, output)
+    return Result(seconds[0], seconds[-1] if launches > 1 else seconds[0] - building)
 
 
-def speed_table(with_numba: bool) -> Table:
-    table = Table("Kernel", "Threads", "First, ms", "Emulator, ms", "Numba, ms", "Times faster", title="Speed")
+def pocl(case: Case, problem: Problem, clock: Clock) -> Result:
+    return opencl(case, problem, clock, "/etc/OpenCL/vendors/pocl.icd", launches=2)
+
+
+def oclgrind(case: Case, problem: Problem, clock: Clock) -> Result:
+    """It compiles nothing at a launch, so one launch gives both times."""
+    return opencl(case, problem, clock, _OCLGRIND, launches=1)
+
+
+def scalar_c(case: Case, problem: Problem, clock: Clock) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        library, start = Path(folder, "k.so"), clock()
+        options = ["-O2", "-fno-tree-vectorize", "-shared", "-fPIC", "-x", "c", "-", "-o", str(library)]
+        subprocess.run(["gcc", *options], input=PRODUCT_IN_C, text=True, check=True)
+        function, built = ctypes.CDLL(str(library)).k, clock()
+        function(*(ctypes.c_void_p(array.ctypes.data) for array in problem.arrays), problem.size)
+        end = clock()
+    expect(problem, problem.arrays[-1])
+    return Result(end - start, end - built)
+
+
+def _measure(peer: Peer, case: Case, threads: int, clock: Clock) -> Result:
+    return peer(case, case.pose(np.random.default_rng(0), threads), clock)
+
+
+def measure(peer: Peer, case: Case, threads: int, clock: Clock) -> Result:
+    with multiprocessing.get_context("spawn").Pool(1) as process:
+        return process.apply(_measure, (peer, case, threads, clock))
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def heading(*names: str) -> None:
+    print()
+    row(*names)
+    print("|---" + "|---:" * (len(names) - 1) + "|")
+
+
+def large_table(cases: Sequence[Case], clock: Clock, alone: bool) -> None:
+    heading("Kernel", "Threads", "Blocks checked in full", "Emulator, s", "PoCL, s", "Times as long", "Memory")
+    ratios, product = [], None
+    for case in cases:
+        ours = measure(emulator, case, case.large, clock)
+        theirs = ours if alone else measure(pocl, case, case.large, clock)
+        ratios.append((ours.first / theirs.first, ours.later / theirs.later))
+        times = (f"{each.first:.2f} ({each.later:.2f})" for each in (ours, theirs))
+        row(
+            case.name,
+            f"{case.large:,}",
+            ours.checked,
+            *times,
+            "{:.2f} ({:.2f})".format(*ratios[-1]),
+            f"{ours.memory:.1f}",
+        )
+        product = (case, ours) if case.source == PRODUCT else product
+    row("Geometric mean", "", "", "", "", "{:.2f} ({:.2f})".format(*map(geometric_mean, zip(*ratios, strict=True))), "")
+    if product and not alone:
+        case, ours = product
+        c = measure(scalar_c, case, case.large, clock)
+        print(f"\nThe tiled product takes {c.first:.2f} s ({c.later:.2f}) as scalar C on one core.")
+        print(f"The emulator takes {ours.first / c.first:.1f} times ({ours.later / c.later:.1f}) as long.")
+
+
+def small_table(cases: Sequence[Case], clock: Clock, alone: bool) -> None:
+    heading("Kernel", "Threads", "Emulator, ms", "Oclgrind, ms", "Times faster")
     ratios = []
-    for case in CASES:
-        first, *later = emulate(case, pose(case, case.threads), 6)
-        ours = statistics.median(later)
-        row = [case.name, f"{case.threads:,}", f"{first * 1e3:.1f}", f"{ours * 1e3:.1f}"]
-        if with_numba:
-            theirs = simulate(case, pose(case, case.threads))
-            ratios.append(theirs / ours)
-            row += [f"{theirs * 1e3:,.0f}", f"{ratios[-1]:,.0f}"]
-        table.add_row(*row)
-    if ratios:
-        table.caption = f"Geometric mean {statistics.geometric_mean(ratios):,.0f}, lowest {min(ratios):,.0f}"
-    return table
-
-
-def measure_alone(number: int, threads: int) -> tuple[int, float, float]:
-    """Threads, seconds and the process's peak MiB, inputs and NumPy's reference included."""
-    problem = pose(CASES[number], threads)
-    seconds = statistics.median(emulate(CASES[number], problem, 6)[1:])
-    return prod(problem.grid + problem.block), seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def scaling_table() -> Table:
-    """The two sizes take turns, so that a slow spell of the machine does not fall on one of them alone."""
-    table = Table("Kernel", "Threads", "Time, ms", "Peak, MiB", "Time grows", "Range", title="At ten times the threads")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as fresh:
-        for number, case in enumerate(CASES):
-            threads = 19_700 if case.name == "neighbours" else 102_400
-            sizes = [threads, 10 * threads] * ROUNDS
-            rounds = np.reshape([fresh.submit(measure_alone, number, size).result() for size in sizes], (ROUNDS, 2, 3))
-            small, large = np.median(rounds, axis=0) * (1, 1e3, 1)
-            growth = rounds[:, 1, 1] / rounds[:, 0, 1]
-            changes = (f"{a:,.0f} → {b:,.0f}" for a, b in zip(small, large, strict=True))
-            table.add_row(case.name, *changes, f"{np.median(growth):.1f}", f"{growth.min():.1f} to {growth.max():.1f}")
-    return table
+    for case in cases:
+        ours = measure(emulator, case, case.small, clock)
+        theirs = ours if alone else measure(oclgrind, case, case.small, clock)
+        ratios.append((theirs.first / ours.first, theirs.later / ours.later))
+        times = (f"{each.first * 1e3:,.0f} ({each.later * 1e3:,.1f})" for each in (ours, theirs))
+        row(case.name, f"{case.small:,}", *times, "{:,.1f} ({:,.0f})".format(*ratios[-1]))
+    row("Geometric mean", "", "", "", "{:,.1f} ({:,.0f})".format(*map(geometric_mean, zip(*ratios, strict=True))))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--no-numba", action="store_true", help="time only the emulator")
-    with_numba = not parser.parse_args().no_numba
-    console = Console(width=100)
-    console.print(speed_table(with_numba))
-    console.print(scaling_table())
+    parser.add_argument("--only", choices=["large", "small"], help="one of the two tables")
+    parser.add_argument("--kernel", choices=[case.name for case in CASES], action="append")
+    parser.add_argument("--alone", action="store_true", help="time only the emulator")
+    parser.add_argument("--processor-time", action="store_true", help="of all cores together, for a busy machine")
+    options = parser.parse_args()
+    cases = [case for case in CASES if not options.kernel or case.name in options.kernel]
+    for name, table in (("large", large_table), ("small", small_table)):
+        if options.only in (None, name):
+            table(cases, time.process_time if options.processor_time else time.perf_counter, options.alone)
 
 
 if __name__ == "__main__":

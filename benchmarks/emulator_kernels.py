@@ -1,16 +1,30 @@
-"""The kernels of the emulator's benchmark, each in CUDA C++, in Numba's dialect and in NumPy.
+"""The kernels of the emulator's benchmark, with their inputs and NumPy's results. The last array is the output.
 
-Import this only after NUMBA_ENABLE_CUDASIM is set. The last array of each case is its output.
+One text serves as CUDA C++ and as OpenCL C, after the macros of either.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numba import cuda
 
-INDEX = "int i = blockIdx.x * blockDim.x + threadIdx.x;"
-NEIGHBOURS = 128
+CUDA = """#define KERNEL extern "C" __global__ void k
+#define GLOBAL
+#define X (blockIdx.x * blockDim.x + threadIdx.x)
+#define Y (blockIdx.y * blockDim.y + threadIdx.y)
+#define THREAD_X threadIdx.x
+#define THREAD_Y threadIdx.y
+"""
+OPENCL = """#define KERNEL __kernel void k
+#define GLOBAL __global
+#define X get_global_id(0)
+#define Y get_global_id(1)
+#define THREAD_X get_local_id(0)
+#define THREAD_Y get_local_id(1)
+#define __shared__ __local
+#define __syncthreads() barrier(CLK_LOCAL_MEM_FENCE)
+#define atomicAdd atomic_add
+"""
 
 
 @dataclass(frozen=True)
@@ -25,10 +39,10 @@ class Problem:
 @dataclass(frozen=True)
 class Case:
     name: str
-    threads: int
+    small: int  # threads
+    large: int
+    pose: Callable[[np.random.Generator, int], Problem]
     source: str
-    simulated: Callable[..., None]
-    pose: Callable[[np.random.Generator, int], Problem]  # for about that many threads
 
 
 def linear(size: int, arrays: list[np.ndarray], expected: np.ndarray) -> Problem:
@@ -36,28 +50,12 @@ def linear(size: int, arrays: list[np.ndarray], expected: np.ndarray) -> Problem
 
 
 def square(side: int, arrays: list[np.ndarray], expected: np.ndarray) -> Problem:
-    return Problem((side // 16, side // 16, 1), (16, 16, 1), arrays, side, expected)
+    return Problem((side // 16, side // 16, 1), (16, 16, 1), arrays, side, expected.ravel())
 
 
-def side_for(threads: int) -> int:
-    return round(threads**0.5 / 16) * 16
-
-
-def saxpy(x: np.ndarray, y: np.ndarray, n: int) -> None:
-    i = cuda.grid(1)
-    if i < n:
-        y[i] = 2 * x[i] + y[i]
-
-
-def pose_saxpy(random: np.random.Generator, n: int) -> Problem:
+def pose_map(random: np.random.Generator, n: int) -> Problem:
     x, y = random.random((2, n), np.float32)
     return linear(n, [x, y], 2 * x + y)
-
-
-def gather(x: np.ndarray, index: np.ndarray, out: np.ndarray, n: int) -> None:
-    i = cuda.grid(1)
-    if i < n:
-        out[i] = x[index[i]]
 
 
 def pose_gather(random: np.random.Generator, n: int) -> Problem:
@@ -65,51 +63,15 @@ def pose_gather(random: np.random.Generator, n: int) -> Problem:
     return linear(n, [x, index, np.zeros_like(x)], x[index])
 
 
-def reduction(x: np.ndarray, total: np.ndarray, n: int) -> None:
-    tile = cuda.shared.array(256, np.int32)
-    i, t = cuda.grid(1), cuda.threadIdx.x
-    tile[t] = x[i] if i < n else 0
-    cuda.syncthreads()
-    half = 128
-    while half:
-        if t < half:
-            tile[t] += tile[t + half]
-        cuda.syncthreads()
-        half //= 2
-    if t == 0:
-        cuda.atomic.add(total, 0, tile[0])
-
-
 def pose_reduction(random: np.random.Generator, n: int) -> Problem:
-    x = random.integers(0, 100, n, np.int32)
+    x = random.integers(0, 50, n, np.int32)
     return linear(n, [x, np.zeros(1, np.int32)], x.sum(keepdims=True))
 
 
-def matmul(a: np.ndarray, b: np.ndarray, c: np.ndarray, n: int) -> None:
-    ta = cuda.shared.array((16, 16), np.float32)  # the simulator tells shared arrays apart by their lines
-    tb = cuda.shared.array((16, 16), np.float32)
-    x, y, (column, row) = cuda.threadIdx.x, cuda.threadIdx.y, cuda.grid(2)
-    total = 0.0
-    for start in range(0, 64, 16):
-        ta[y, x], tb[y, x] = a[row * 64 + start + x], b[(start + y) * n + column]
-        cuda.syncthreads()
-        for k in range(16):
-            total += ta[y, k] * tb[k, x]
-        cuda.syncthreads()
-    c[row * n + column] = total
-
-
-def pose_matmul(random: np.random.Generator, threads: int) -> Problem:
-    """The inner dimension is fixed, so that the work grows as the threads do."""
-    n = side_for(threads)
-    a, b = random.random((n, 64), np.float32), random.random((64, n), np.float32)
-    return square(n, [a.ravel(), b.ravel(), np.zeros(n * n, np.float32)], (a @ b).ravel())
-
-
-def histogram(x: np.ndarray, bins: np.ndarray, n: int) -> None:
-    i = cuda.grid(1)
-    if i < n:
-        cuda.atomic.add(bins, x[i], 1)
+def pose_product(random: np.random.Generator, threads: int) -> Problem:
+    side = round(threads**0.5)
+    a, b = random.integers(0, 4, (2, side, side)).astype(np.float32)
+    return square(side, [a, b, np.zeros_like(a)], a @ b)
 
 
 def pose_histogram(random: np.random.Generator, n: int) -> Problem:
@@ -125,98 +87,100 @@ def collatz_steps(value: int) -> int:
     return steps
 
 
-def collatz(x: np.ndarray, out: np.ndarray, n: int) -> None:
-    i = cuda.grid(1)
-    if i < n:
-        out[i] = collatz_steps(int(x[i]))
-
-
 def pose_collatz(random: np.random.Generator, n: int) -> Problem:
-    x = random.integers(1, 10_000, n, np.int32)
-    return linear(n, [x, np.zeros_like(x)], np.array([collatz_steps(value) for value in range(1, 10_000)])[x - 1])
+    x, steps = random.integers(1, 10_000, n, np.int32), [collatz_steps(value) for value in range(1, 10_000)]
+    return linear(n, [x, np.zeros_like(x)], np.array(steps, np.int32)[x - 1])
 
 
-def luma(argb: np.ndarray, out: np.ndarray, n: int) -> None:
-    x, y = cuda.grid(2)
-    if x < n and y < n:
-        p = 4 * (y * n + x)
-        out[y * n + x] = (int(argb[p + 1]) * 19595 + int(argb[p + 2]) * 38470 + int(argb[p + 3]) * 7471) >> 16
-
-
-def pose_luma(random: np.random.Generator, threads: int) -> Problem:
-    n = side_for(threads)
-    argb = random.integers(0, 256, (n * n, 4), np.uint8)
-    return square(n, [argb.ravel(), np.zeros(n * n, np.uint8)], argb @ np.array([0, 19595, 38470, 7471]) >> 16)
-
-
-def neighbours(mass: np.ndarray, counts: np.ndarray, lists: np.ndarray, density: np.ndarray, n: int) -> None:
-    i = cuda.grid(1)
-    if i < n:
-        total = 0.0
-        for k in range(counts[i]):
-            total += mass[lists[i * NEIGHBOURS + k]]
-        density[i] = total
+def pose_stencil(random: np.random.Generator, threads: int) -> Problem:
+    side = round(threads**0.5)
+    x, expected = random.random((side, side), np.float32), np.zeros((side, side), np.float32)
+    expected[1:-1, 1:-1] = (x[1:-1, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:] + x[:-2, 1:-1] + x[2:, 1:-1]) * np.float32(0.2)
+    return square(side, [x, np.zeros_like(x)], expected)
 
 
 def pose_neighbours(random: np.random.Generator, n: int) -> Problem:
-    mass, lists = random.random(n, np.float32), random.integers(0, n, (n, NEIGHBOURS), np.int32)
-    arrays = [mass, np.full(n, NEIGHBOURS, np.int32), lists.ravel(), np.zeros_like(mass)]
-    return linear(n, arrays, mass[lists].sum(axis=1))
+    """Particles lie roughly in order of position. Many of them get short lists, so that those fit in memory."""
+    count, mass = 128 if n < 10_000 else 8, random.random(n, np.float32)
+    lists = random.integers(-1000, 1000, (n, count), np.int32)
+    lists += np.arange(n, dtype=np.int32)[:, None]
+    lists.clip(0, n - 1, out=lists)
+    expected = sum((mass[column] for column in lists.T), np.zeros_like(mass))
+    return linear(n, [mass, np.full(n, count, np.int32), lists, np.zeros_like(mass)], expected)
 
 
-SAXPY = f"(const float* x, float* y, int n) {{ {INDEX} if (i < n) y[i] = 2 * x[i] + y[i]; }}"
-GATHER = f"(const float* x, const int* index, float* out, int n) {{ {INDEX} if (i < n) out[i] = x[index[i]]; }}"
-REDUCTION = f"""(const int* x, int* total, int n) {{
+MAP = "(GLOBAL const float* x, GLOBAL float* y, int n) { int i = X; if (i < n) y[i] = 2 * x[i] + y[i]; }"
+GATHER = """(GLOBAL const float* x, GLOBAL const int* index, GLOBAL float* out, int n) {
+    int i = X;
+    if (i < n) out[i] = x[index[i]];
+}"""
+REDUCTION = """(GLOBAL const int* x, GLOBAL int* total, int n) {
     __shared__ int tile[256];
-    {INDEX} int t = threadIdx.x;
+    int i = X, t = THREAD_X;
     tile[t] = i < n ? x[i] : 0;
     __syncthreads();
-    for (int half = 128; half; half /= 2) {{
-        if (t < half) tile[t] += tile[t + half];
-        __syncthreads();
-    }}
-    if (t == 0) atomicAdd(total, tile[0]);
-}}"""
-MATMUL = """(const float* a, const float* b, float* c, int n) {
-    __shared__ float ta[16][16], tb[16][16];
-    int x = threadIdx.x, y = threadIdx.y, column = blockIdx.x * 16 + x, row = blockIdx.y * 16 + y;
-    float total = 0;
-    for (int start = 0; start < 64; start += 16) {
-        ta[y][x] = a[row * 64 + start + x];
-        tb[y][x] = b[(start + y) * n + column];
-        __syncthreads();
-        for (int k = 0; k < 16; k++) total += ta[y][k] * tb[k][x];
+    for (int width = 128; width; width /= 2) {
+        if (t < width) tile[t] += tile[t + width];
         __syncthreads();
     }
-    c[row * n + column] = total;
+    if (t == 0) atomicAdd(total, tile[0]);
 }"""
-HISTOGRAM = f"(const unsigned char* x, int* bins, int n) {{ {INDEX} if (i < n) atomicAdd(&bins[x[i]], 1); }}"
-COLLATZ = f"""(const int* x, int* out, int n) {{
-    {INDEX} if (i >= n) return;
-    int steps = 0;
+PRODUCT = """(GLOBAL const float* a, GLOBAL const float* b, GLOBAL float* c, int n) {
+    __shared__ float A[16][16], B[16][16];
+    int x = THREAD_X, y = THREAD_Y, row = Y, column = X;
+    float sum = 0;
+    for (int t = 0; t < n; t += 16) {
+        A[y][x] = a[row * n + t + x];
+        B[y][x] = b[(t + y) * n + column];
+        __syncthreads();
+        for (int j = 0; j < 16; j++) sum += A[y][j] * B[j][x];
+        __syncthreads();
+    }
+    c[row * n + column] = sum;
+}"""
+PRODUCT_IN_C = """void k(const float* a, const float* b, float* c, int n) {
+    for (int row = 0; row < n; row += 16) for (int column = 0; column < n; column += 16) {
+        float A[16][16], B[16][16], sums[16][16] = {{0}};
+        for (int t = 0; t < n; t += 16) {
+            for (int y = 0; y < 16; y++) for (int x = 0; x < 16; x++) {
+                A[y][x] = a[(row + y) * n + t + x];
+                B[y][x] = b[(t + y) * n + column + x];
+            }
+            for (int y = 0; y < 16; y++) for (int x = 0; x < 16; x++)
+                for (int j = 0; j < 16; j++) sums[y][x] += A[y][j] * B[j][x];
+        }
+        for (int y = 0; y < 16; y++) for (int x = 0; x < 16; x++) c[(row + y) * n + column + x] = sums[y][x];
+    }
+}"""
+HISTOGRAM = """(GLOBAL const unsigned char* x, GLOBAL int* bins, int n) {
+    int i = X;
+    if (i < n) atomicAdd(&bins[x[i]], 1);
+}"""
+COLLATZ = """(GLOBAL const int* x, GLOBAL int* out, int n) {
+    int i = X, steps = 0;
+    if (i >= n) return;
     for (int value = x[i]; value != 1; steps++) value = value % 2 ? 3 * value + 1 : value / 2;
     out[i] = steps;
-}}"""
-LUMA = """(const unsigned char* argb, unsigned char* out, int n) {
-    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-    if (x >= n || y >= n) return;
-    const unsigned char* p = argb + 4 * (y * n + x);
-    out[y * n + x] = (p[1] * 19595 + p[2] * 38470 + p[3] * 7471) >> 16;
 }"""
-DENSITY = f"""(const float* mass, const int* counts, const int* lists, float* density, int n) {{
-    {INDEX} if (i >= n) return;
+STENCIL = """(GLOBAL const float* in, GLOBAL float* out, int n) {
+    int x = X, y = Y, i = y * n + x;
+    if (x > 0 && y > 0 && x < n - 1 && y < n - 1) out[i] = (in[i] + in[i - 1] + in[i + 1] + in[i - n] + in[i + n]) * .2f;
+}"""
+NEIGHBOURS = """(GLOBAL const float* mass, GLOBAL const int* counts, GLOBAL const int* lists, GLOBAL float* out, int n) {
+    int i = X;
+    if (i >= n) return;
     float total = 0;
-    for (int k = 0; k < counts[i]; k++) total += mass[lists[i * {NEIGHBOURS} + k]];
-    density[i] = total;
-}}"""
+    for (int k = 0; k < counts[i]; k++) total += mass[lists[i * counts[i] + k]];
+    out[i] = total;
+}"""
 
 CASES = [
-    Case("map", 16_384, SAXPY, saxpy, pose_saxpy),
-    Case("gather", 16_384, GATHER, gather, pose_gather),
-    Case("reduction", 4_096, REDUCTION, reduction, pose_reduction),
-    Case("tiled matmul", 4_096, MATMUL, matmul, pose_matmul),
-    Case("histogram", 16_384, HISTOGRAM, histogram, pose_histogram),
-    Case("divergent loop", 16_384, COLLATZ, collatz, pose_collatz),
-    Case("luma", 16_384, LUMA, luma, pose_luma),
-    Case("neighbours", 1_970, DENSITY, neighbours, pose_neighbours),
+    Case("Map", 16_384, 1 << 25, pose_map, MAP),
+    Case("Gather", 16_384, 1 << 25, pose_gather, GATHER),
+    Case("Reduction", 16_384, 1 << 25, pose_reduction, REDUCTION),
+    Case("Tiled product", 128**2, 1024**2, pose_product, PRODUCT),
+    Case("Histogram", 16_384, 1 << 25, pose_histogram, HISTOGRAM),
+    Case("Divergent loop", 16_384, 20_000_000, pose_collatz, COLLATZ),
+    Case("Stencil", 128**2, 5792**2, pose_stencil, STENCIL),
+    Case("Neighbours", 2_048, 20_000_000, pose_neighbours, NEIGHBOURS),
 ]
