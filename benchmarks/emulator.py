@@ -24,11 +24,11 @@ from statistics import geometric_mean, median
 
 import numpy as np
 import psutil
-from emulator_kernels import CASES, CUDA, OPENCL, PRODUCT, PRODUCT_IN_C, Case, Problem
 
 from cuda_clinic.emulator import Argument, Device, Limits
 from cuda_clinic.emulator.compile import compile_cuda, warm
 from cuda_clinic.emulator.parse import parse
+from emulator_kernels import CASES, CUDA, OPENCL, PRODUCT, PRODUCT_IN_C, Case, Problem
 
 _OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 Clock = Callable[[], float]

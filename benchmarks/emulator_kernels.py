@@ -164,9 +164,11 @@ COLLATZ = """(GLOBAL const int* x, GLOBAL int* out, int n) {
 }"""
 STENCIL = """(GLOBAL const float* in, GLOBAL float* out, int n) {
     int x = X, y = Y, i = y * n + x;
-    if (x > 0 && y > 0 && x < n - 1 && y < n - 1) out[i] = (in[i] + in[i - 1] + in[i + 1] + in[i - n] + in[i + n]) * .2f;
+    if (x > 0 && y > 0 && x < n - 1 && y < n - 1)
+        out[i] = (in[i] + in[i - 1] + in[i + 1] + in[i - n] + in[i + n]) * .2f;
 }"""
-NEIGHBOURS = """(GLOBAL const float* mass, GLOBAL const int* counts, GLOBAL const int* lists, GLOBAL float* out, int n) {
+NEIGHBOURS = """(GLOBAL const float* mass, GLOBAL const int* counts, GLOBAL const int* lists,
+        GLOBAL float* out, int n) {
     int i = X;
     if (i >= n) return;
     float total = 0;

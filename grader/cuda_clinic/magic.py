@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from cuda_clinic.errors import ClinicError
 
 MAGIC_LINE = re.compile(r"^[ \t]*%%(cuda|exercise)\b([^#\n]*).*$", re.MULTILINE)
 _PREAMBLE = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*")
 _BACKENDS = ("auto", "gpu", "emulator", "legacy")
+Blocks = Literal["auto", "all", "sample"]  # which of a launch's blocks the emulator checks in full
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Magic:
     backends: tuple[str, ...] = ()  # empty when the line names none
     debug: bool = False
     cpp: tuple[str, ...] | None = None  # with `--cpp`, the options for nvcc that follow it
+    blocks: Blocks = "auto"
+    timeout: float | None = None
 
 
 def _first_line(source: str) -> re.Match[str] | None:
@@ -35,14 +38,14 @@ def without_magic(source: str) -> str:
 
 
 def _words(line: re.Match[str]) -> Iterator[str]:
-    return iter(re.sub(r"\s*,\s*", ",", line[2]).replace("--on=", "--on ").split())
+    return iter(re.sub(r"(--on|--blocks|--timeout)=", r"\1 ", re.sub(r"\s*,\s*", ",", line[2])).split())
 
 
 def named_id(line: re.Match[str]) -> str:
     """The id on a `MAGIC_LINE`, even where `parse_magic` would refuse the rest of it; empty when there is none."""
     words = _words(line)
     for word in words:
-        if word == "--on":
+        if word in ("--on", "--blocks", "--timeout"):
             next(words, "")
         elif not word.startswith("--"):
             return word.strip("'\"")
@@ -55,8 +58,10 @@ def parse_magic(source: str) -> Magic | None:
     if not found:
         return None
     name: Literal["cuda", "exercise"] = "cuda" if found[1] == "cuda" else "exercise"
-    usage = f"Write `%%{name} {'[ID]' if name == 'cuda' else 'ID'} [--on BACKEND] [--debug] [--cpp [NVCC-OPTION...]]`."
-    id, debug = None, False
+    options = "[--on BACKEND] [--debug] [--blocks WHICH] [--timeout SECONDS] [--cpp [NVCC-OPTION...]]"
+    usage = f"Write `%%{name} {'[ID]' if name == 'cuda' else 'ID'} {options}`."
+    id, debug, timeout = None, False, None
+    blocks: Blocks = "auto"
     backends: tuple[str, ...] = ()
     cpp: tuple[str, ...] | None = None
     words = _words(found)
@@ -65,6 +70,10 @@ def parse_magic(source: str) -> Magic | None:
             backends = _backends(next(words, ""))
         elif word == "--debug":
             debug = True
+        elif word == "--blocks":
+            blocks = parse_blocks(next(words, ""))
+        elif word == "--timeout":
+            timeout = _seconds(next(words, ""))
         elif word == "--cpp":
             cpp = ()
         elif cpp is not None and name == "cuda" and (word.startswith("-") or cpp):
@@ -75,7 +84,7 @@ def parse_magic(source: str) -> Magic | None:
             raise ClinicError(f"`%%{name}` does not understand `{word}`. {usage}")
     if name == "exercise" and id is None:
         raise ClinicError(f"`%%exercise` needs the exercise's id. {usage}")
-    return Magic(name, id, backends, debug, cpp)
+    return Magic(name, id, backends, debug, cpp, blocks, timeout)
 
 
 def cpp_options(source: str) -> tuple[str, ...] | None:
@@ -83,6 +92,18 @@ def cpp_options(source: str) -> tuple[str, ...] | None:
     found = _first_line(source)
     magic = parse_magic(source) if found and "--cpp" in _words(found) else None
     return magic.cpp if magic else None
+
+
+def parse_blocks(text: str) -> Blocks:
+    if text not in get_args(Blocks):
+        raise ClinicError(f"`--blocks {text}` names no choice of blocks. Choose from {', '.join(get_args(Blocks))}.")
+    return cast(Blocks, text)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d*)?", text) or not float(text):
+        raise ClinicError("`--timeout` takes a positive number of seconds.")
+    return float(text)
 
 
 def _backends(text: str) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +11,9 @@ import typer
 
 from cuda_clinic.cli.common import AsJson, On, err, out, print_json
 from cuda_clinic.cli.nvcc_words import RunCommand
-from cuda_clinic.errors import ClinicError
 from cuda_clinic.files import write_atomically
 from cuda_clinic.listing import locate
+from cuda_clinic.magic import parse_blocks
 
 app = typer.Typer()
 
@@ -22,7 +23,9 @@ Pictures = Annotated[bool, typer.Option("--pictures", help="Add the text form of
 @app.command(cls=RunCommand)
 def run(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A CuPy script, or a CUDA C++ program's files and nvcc's options.")],
+    file: Annotated[
+        Path, typer.Argument(help="A CuPy script or notebook, or a CUDA C++ program's files and nvcc's options.")
+    ],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[-- ARGUMENT...]", help="The program's own arguments.")
     ] = None,
@@ -32,25 +35,37 @@ def run(
     ] = None,
     debug: Annotated[bool, typer.Option("--debug", help="Also look for faults in unoptimised (-G) code.")] = False,
     timeout: Annotated[float | None, typer.Option(min=0.1, help="Seconds that the program may take.")] = None,
+    blocks: Annotated[
+        str,
+        typer.Option(metavar="auto|all|sample", help="The blocks to check in full. auto samples very large launches."),
+    ] = "auto",
     pictures: Pictures = False,
     figures: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Save the figures that Matplotlib shows, as PNG files.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a CuPy script or a CUDA C++ program, and diagnose it."""
+    """Run a CuPy script, a notebook or a CUDA C++ program, and diagnose it."""
+    from cuda_clinic.cli.notebook_program import NotebookProgram, as_program
     from cuda_clinic.cli.watching import watching
-    from cuda_clinic.exercises import read_text
+    from cuda_clinic.exercises import read_notebook, read_text
     from cuda_clinic.runner import Cpp, Limits, Runner, choose_backend
 
-    if file.suffix == ".ipynb":
-        raise ClinicError(f"{file} is a notebook, and `clinic run` takes a script. Use `clinic check` for a notebook.")
-    source, backend = read_text(file), choose_backend(on)
+    book = as_program(read_notebook(file), file.name) if file.suffix.lower() == ".ipynb" else NotebookProgram()
+    source, backend = book.source or read_text(file), choose_backend(on)
     cpp = Cpp(*context.meta["nvcc"]) if "nvcc" in context.meta else None
-    with Runner(Limits(timeout) if timeout else None, folder=Path.cwd()) as runner, watching(as_json) as show:
+    with Runner(Limits.for_one_person(timeout), folder=Path.cwd()) as runner, watching(as_json) as show:
         result = runner.run(
-            source, backend, debug, filename=str(file.absolute()), arguments=arguments or (), on_progress=show, cpp=cpp
+            source,
+            backend,
+            debug,
+            filename=str(file.absolute()),
+            arguments=arguments or (),
+            on_progress=show,
+            cpp=cpp,
+            blocks=parse_blocks(blocks),
         )
+    result = replace(result, source=book.shown or result.source)
     if result.figures:
         _save_figures(result.figures, figures)
     if as_json:
@@ -61,10 +76,13 @@ def run(
         name, line = locate(result.source, result.error_line or 0)
         fields |= {"error_file": name, "error_line": line} if name else {}
         findings = [finding.summary(result.source) for finding in result.findings]
-        print_json({**fields, "notes": notes(result), "findings": findings})
+        fields |= {"coverage": asdict(result.trace.coverage)}
+        print_json({**fields, "notes": book.notes + notes(result), "findings": findings})
     else:
         from cuda_clinic.display import run_text
 
+        for note in book.notes:
+            err.print(f"note: {note}")
         out.print(run_text(result, pictures=pictures))
     raise typer.Exit(1 if result.faulty else 3 if result.unsupported else 0)
 

@@ -11,6 +11,7 @@ from cuda_clinic import listing
 from cuda_clinic.display import safe
 from cuda_clinic.exercises.verdict import Mismatch, Verdict
 from cuda_clinic.findings import Backend, Finding, Run
+from cuda_clinic.trace import Coverage
 
 MOST_FINDINGS = 12
 MOST_INPUTS = 12
@@ -133,9 +134,23 @@ def ending(run: Run) -> str:
 
 def notes(run: Run) -> list[str]:
     """What a reader of the program's output has to know about it."""
-    if run.backend == "gpu" or not run.trace.timed:
-        return []
-    return ["The times that this program measured are the emulator's. They say nothing about speed on a GPU."]
+    timed = "The times that this program measured are the emulator's. They say nothing about speed on a GPU."
+    sampled = (
+        "Outside the sample, the emulator checked every address, but did not look for races or the like. "
+        "`--blocks all` checks every block in full, which takes far longer."
+    )
+    is_sampled = run.trace.coverage.checked < run.trace.coverage.blocks
+    return [timed] * (run.trace.timed and run.backend != "gpu") + [sampled] * is_sampled
+
+
+def checked(coverage: Coverage) -> str:
+    """Empty when no kernel ran."""
+    if not coverage.blocks:
+        return ""
+    blocks = f"{safe.count(coverage.blocks, 'block')} checked in full"
+    if coverage.checked < coverage.blocks:
+        return f"{coverage.checked:,} of {blocks}"
+    return f"all {blocks}" if coverage.blocks > 1 else blocks
 
 
 def findings_heading(backend: Backend) -> str:
@@ -147,7 +162,7 @@ def tally(run: Run) -> str:
     errors = sum(finding.is_fault for finding in run.findings)
     warnings = sum(finding.severity == "warning" and finding.kind != "unsupported" for finding in run.findings)
     parts = [safe.count(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n]
-    return ", ".join([*parts, *(["not fully analysed"] if run.unsupported else [])])
+    return ", ".join(filter(None, [*parts, "not fully analysed" if run.unsupported else checked(run.trace.coverage)]))
 
 
 def outcome(verdict: Verdict) -> str:
@@ -165,7 +180,8 @@ def score(verdict: Verdict) -> str:
     earned = f"no automatic score (worth {points})" if verdict.points is None else f"{verdict.points:g} of {points}"
     inputs = f" with {safe.count(verdict.calls, 'input')}" if verdict.status == "passed" and verdict.calls else ""
     verb = "judged on" if verdict.status in ("passed", "failed") else "back end:"
-    return f"{earned} · {verb} {machine(verdict.backend, verdict.device)}{inputs}"
+    where = f"{verb} {machine(verdict.backend, verdict.device)}{inputs}"
+    return " · ".join(filter(None, [earned, where, checked(verdict.coverage)]))
 
 
 def scalar(item: np.generic) -> str:

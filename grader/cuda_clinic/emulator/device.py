@@ -120,11 +120,6 @@ class Device:
             raise
         if self.legacy:
             return ()
-        self.coverage += (
-            Coverage(launch.grid.blocks, dispatch.checked)
-            if dispatch.is_sampled
-            else Coverage.whole(launch.grid.blocks)
-        )
         uses = self.last_uses = dispatch.uses()
         self.findings += view_findings(launch, uses)
         self.streams.submit(stream or self.streams.default, f"kernel `{source_name(kernel.name)}`", line, uses)
@@ -145,6 +140,7 @@ class Device:
         finally:
             self._running = None
             self.findings += dispatch.findings()
+            self.coverage += Coverage() if self.legacy else dispatch.coverage
             self.memory.exchange_with_host(to_device=False)
 
     def interrupted(self) -> Finding | None:

@@ -15,18 +15,19 @@ from cuda_clinic.emulator.execute.execution import TIMEOUT
 from cuda_clinic.emulator.execute.loops import TooMuchWork, too_much_work
 from cuda_clinic.emulator.execute.run import Executor
 from cuda_clinic.emulator.launch import Launch
-from cuda_clinic.emulator.limits import Fault, Unsupported
+from cuda_clinic.emulator.limits import MOST_IDS, Fault, Unsupported
 from cuda_clinic.emulator.native.journal import Journal
 from cuda_clinic.emulator.native.sample import Attempt
 from cuda_clinic.emulator.pace import OnProgress, Pace
 from cuda_clinic.emulator.streams import Use
 from cuda_clinic.findings import Finding
-from cuda_clinic.trace import Touches
+from cuda_clinic.trace import Coverage, Touches
 
 Probe = Callable[[Launch], Observer]
 _PAUSES = 64  # in a launch that uses all its steps
 _MARGIN = 1.1  # a launch that an estimate puts only so far over the limit is still tried whole
 _MEASURED_SECONDS = 1.0
+_WAYS_OUT = "Try smaller arrays or shorter loops. With `--blocks all`, the limit grows with `--timeout`."
 _ALL_IS_SLOW = "Every block is being checked in full, which is far slower than checking a sample."
 
 
@@ -48,10 +49,18 @@ class Dispatch:
 
     def run(self) -> None:
         """Raises Fault or Unsupported when the kernel cannot finish."""
+        try:
+            self._run()
+        except TooMuchWork as refusal:
+            if not self._launch.limits.has_options:
+                raise
+            raise Unsupported(f"{refusal}\n{_WAYS_OUT}") from None
+
+    def _run(self) -> None:
         launch, attempt = self._launch, Attempt()
         threads, limit = launch.grid.blocks * launch.grid.block_size, launch.limits.threads
-        if threads > limit and not self._may_sample:
-            raise Unsupported(f"the emulator cannot check {threads:,} threads\nIts limit is {limit:,} in one launch.")
+        if (threads > limit or launch.grid.ids > MOST_IDS) and not self._may_sample:
+            raise TooMuchWork(f"the emulator cannot run {threads:,} threads\nIts limit is {limit:,} in one launch.")
         if threads <= limit and not (self._may_sample and launch.limits.blocks == "sample"):
             observers = [] if launch.memory.legacy else all_checkers(launch, self._footprint)
             observers += [probe(launch) for probe in self._probes]
@@ -70,6 +79,13 @@ class Dispatch:
         finally:
             self.checked += large.checked
             self._sampled_uses = large.touched.uses()
+
+    @property
+    def coverage(self) -> Coverage:
+        """A launch that a fault stopped counts only the blocks that had started, unless it was sampled."""
+        if self._whole and not self.is_sampled:
+            return Coverage.whole(self._whole.started)
+        return Coverage(self._launch.grid.blocks, self.checked)
 
     def findings(self) -> list[Finding]:
         return self._pace.findings()
@@ -99,7 +115,7 @@ class _WholeRun:
         self.executor = Executor(launch, routine, [*observers, self._journal] if may_sample else observers)
         self.executor.execution.on_pause = self._pause
         self._tried = False
-        self.done = 0  # blocks
+        self.started = self.done = 0  # blocks
 
     def run(self) -> Attempt:
         """Returns before all blocks are done if the rest are to be sampled."""
@@ -118,7 +134,8 @@ class _WholeRun:
             may_be_large = execution.steps * blocks > limit * self.done
             if self._may_sample and (hopeless or (may_be_large and self._trial_says_large(execution.steps))):
                 return Attempt()
-            if not self._may_sample and (seconds := time.process_time() - started) > _MEASURED_SECONDS:
+            seconds, limits = time.process_time() - started, self._launch.limits
+            if limits.has_options and limits.blocks == "all" and (hopeless or seconds > _MEASURED_SECONDS):
                 self._pace.refuse_if_over(seconds * cheapest / execution.steps * blocks / size, _ALL_IS_SLOW)
             if hopeless:
                 raise too_much_work(limit)
@@ -128,6 +145,7 @@ class _WholeRun:
         executor, limit = self.executor, self._launch.limits.steps
         execution, before = executor.execution, executor.execution.steps
         self._journal.restart(active=self._may_sample and (blocks.start == 0 or before > limit // 2))
+        self.started = blocks.stop
         execution.printed, execution.pause_at = False, before + limit // _PAUSES
         try:
             executor.run_blocks(blocks)

@@ -10,10 +10,9 @@ from math import prod
 import numpy as np
 
 from cuda_clinic.emulator.addresses import round_up, sparse_zeros
-from cuda_clinic.emulator.limits import WARP, Unsupported
+from cuda_clinic.emulator.limits import MOST_IDS, WARP, Unsupported
 from cuda_clinic.trace import Dim3
 
-MOST_IDS = 1 << 31
 _MOST_RUNS = 4  # of one block of a sampled grid, since a run that takes too long is undone
 
 

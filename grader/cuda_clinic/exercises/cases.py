@@ -59,6 +59,15 @@ def draw_large_cases(lesson: LessonFolder, exercise: Exercise, seed: int, size: 
     return [case for case in cases if all(each.size <= widest for each in case.expected.values())]
 
 
+def draw_sampled_cases(lesson: LessonFolder, exercise: Exercise, seed: int) -> list[Case]:
+    inputs = exercise.sampled_inputs
+    cases = _cases(lesson, exercise, lambda: inputs(generator(exercise, seed, 0))) if inputs else []
+    if any(each.size > MAX_OUTPUT_BYTES // 8 for case in cases for each in case.expected.values()):
+        most = f"{MAX_OUTPUT_BYTES // 8:,} elements"
+        raise ClinicError(f"An output for the `sampled_inputs` of `{exercise.id}` has more than {most}.")
+    return cases
+
+
 def generator(exercise: Exercise, seed: int, draw: int) -> np.random.Generator:
     return np.random.default_rng([abs(seed), zlib.crc32(exercise.id.encode()), draw])
 

@@ -37,6 +37,9 @@ class Exercise:
     No fixed size exposes every fixed grid. So when an answer's grid was the same for every input, the judge calls
     `large_inputs(rng, n)`, with `n` one more than that grid's threads. It yields inputs with at least `n` elements
     along each axis in turn, or none if the exercise allows no such size.
+
+    Every block of every launch is checked in full for those inputs. `sampled_inputs` yields ones that are too large
+    for that. They come last, and test values and addresses.
     """
 
     id: str
@@ -61,6 +64,7 @@ class Exercise:
     exact_dtype: bool = False  # each output must have the reference's dtype
     any_architecture: bool = False  # the answer must also pass on an emulated GPU of another generation
     large_inputs: Callable[[np.random.Generator, int], Iterable[Mapping[str, Any]]] | None = None
+    sampled_inputs: Callable[[np.random.Generator], Iterable[Mapping[str, Any]]] | None = None
     # The exceptions to a lesson's `host_only_copies`.
     host_prepares: tuple[str, ...] = ()  # the input arrays from which the host may compute, such as links or offsets
     host_finishes: tuple[str, ...] = ()  # the outputs whose last small step may be on the host, such as a final sum

@@ -9,14 +9,14 @@ import numpy as np
 
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.exercises.assessment import Assessment, Fault, assess
-from cuda_clinic.exercises.cases import Case, draw_cases, draw_large_cases, make_job
+from cuda_clinic.exercises.cases import Case, draw_cases, draw_large_cases, draw_sampled_cases, make_job
 from cuda_clinic.exercises.declare import Exercise
 from cuda_clinic.exercises.lessons import LessonFolder
 from cuda_clinic.exercises.proof.kernel_work import KernelProof
 from cuda_clinic.exercises.verdict import Verdict
 from cuda_clinic.findings import Backend, Call, Run, distinct
 from cuda_clinic.runner import Invocation, Job, Runner, choose_backend
-from cuda_clinic.trace import Trace
+from cuda_clinic.trace import Coverage, Trace
 
 _LARGEST_BLOCK = 1024
 # Errors that a GPU raises for reasons outside the program.
@@ -83,6 +83,7 @@ class _Judging:
         self.cases = draw_cases(lesson, exercise, blank.seed)
         self.proof = KernelProof(lesson, exercise, self.cases, blank.seed)
         self.job = make_job(lesson, exercise, blank.source, [case.invocation() for case in self.cases])
+        self.further = Coverage()  # of the runs on other inputs than `cases`
 
     def decide(self, on: Backend, quick: bool) -> Verdict:
         if on == "gpu":
@@ -114,7 +115,8 @@ class _Judging:
             unoptimised = self._assess(replace(self.job, debug=True), "emulator")
             if unoptimised.final_faults or (found.passed and unoptimised.doubt):
                 return replace(unoptimised, faults=(*unoptimised.final_faults, *found.faults), right=found.right)
-        for further in (self._check_kernel_work, self._try_another_architecture, self._try_large_inputs):
+        tries = (self._try_another_architecture, self._try_large_inputs, self._try_sampled_inputs)
+        for further in (self._check_kernel_work, *tries):
             if found.passed:
                 found = further(found)
         return found
@@ -142,10 +144,15 @@ class _Judging:
             return found
         return self._try(found, self.job, cases, f"With more elements than the grid's {threads:,} threads")
 
+    def _try_sampled_inputs(self, found: Assessment) -> Assessment:
+        cases = draw_sampled_cases(self.lesson, self.exercise, self.blank.seed)
+        return self._try(found, replace(self.job, blocks="auto"), cases, "On a large input") if cases else found
+
     def _try(self, found: Assessment, job: Job, cases: Sequence[Case], when: str) -> Assessment:
         """Add what one more run on the emulator shows. `when` opens its messages."""
         run = self.runner.execute(replace(job, invocations=tuple(case.invocation() for case in cases)), "emulator")
         more = assess(self.exercise, cases, run, rules=False)
+        self.further += _coverage(run.calls)
         if more.passed:
             return found
         if any((call.error or "").startswith("Stopped") for call in run.calls) and not more.doubt:
@@ -176,6 +183,7 @@ class _Judging:
             findings=distinct(found.findings),
             stdout=decider.stdout,
             calls=min(len(decider.calls), len(self.cases)),
+            coverage=_coverage(calls[: len(self.cases)]) + self.further,
             trace=calls[0].trace if calls else found.run.trace,
         )
         if not found.faults:
@@ -193,6 +201,10 @@ class _Judging:
             mismatch=next((f.mismatch for f in found.faults if f.mismatch and f.case == first.case), None),
             trace=calls[first.case].trace if first.case < len(calls) else verdict.trace,
         )
+
+
+def _coverage(calls: Sequence[Call]) -> Coverage:
+    return sum((call.trace.coverage for call in calls), Coverage())
 
 
 def _threads_of_fixed_grid(traces: Sequence[Trace]) -> int:

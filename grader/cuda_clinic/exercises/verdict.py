@@ -1,12 +1,12 @@
 """The judge's result for one answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from cuda_clinic.findings import Backend, Finding
-from cuda_clinic.trace import Trace
+from cuda_clinic.trace import Coverage, Trace
 
 Status = Literal["passed", "failed", "missing", "unchecked"]
 # The grounds for failing that are neither a finding nor a rule, each with a few words for it.
@@ -55,6 +55,7 @@ class Verdict:
     trace: Trace = field(default_factory=Trace)  # of the call that failed, or else of the first
     stdout: str = ""
     calls: int = 0  # how many inputs were judged
+    coverage: Coverage = field(default_factory=Coverage)  # of the emulator's runs on those inputs
     machine_fault: bool = False  # unchecked because of the machine, so another try may succeed
 
     @property
@@ -66,5 +67,5 @@ class Verdict:
     def summary(self) -> dict[str, Any]:
         """The form that `--json` prints."""
         names = ("status", "points", "max_points", "backend", "device", "seed", "lesson_version", "message", "reasons")
-        fields = {name: getattr(self, name) for name in names}
+        fields = {name: getattr(self, name) for name in names} | {"coverage": asdict(self.coverage)}
         return {"id": self.exercise, **fields, "findings": [finding.summary() for finding in self.findings]}

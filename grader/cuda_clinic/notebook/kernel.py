@@ -2,6 +2,7 @@
 
 import functools
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from IPython import get_ipython
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Cell, LessonFolder, load_lesson
 from cuda_clinic.notebook.work.folder import START_PAGE, WorkFolder
-from cuda_clinic.runner import Runner
+from cuda_clinic.runner import Limits, Runner
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,12 @@ def folder() -> Path:
 
 @functools.cache
 def runner() -> Runner:
-    return Runner(spare=True, folder=folder())
+    return Runner(Limits.for_one_person(), spare=True, folder=folder())
+
+
+def runner_for(seconds: float | None) -> AbstractContextManager[Runner]:
+    """A cell with a time limit of its own gets a runner of its own."""
+    return Runner(Limits.for_one_person(seconds), folder=folder()) if seconds else nullcontext(runner())
 
 
 def has_lesson() -> bool:

@@ -22,9 +22,10 @@ PLACES = {"gpu": "the GPU", "emulator": "the emulator", "legacy": "the legacy em
 def cuda(line: str, body: str) -> None:
     """Run a self-contained CuPy program in its own process, and diagnose it.
 
-    %%cuda [DEMO-ID] [--on auto|gpu|emulator|legacy] [--debug]
+    %%cuda [DEMO-ID] [--on auto|gpu|emulator|legacy] [--debug] [--blocks auto|all|sample] [--timeout SECONDS]
 
     Several back ends, separated by commas, run side by side. --debug also looks for faults in unoptimised code.
+    --blocks says which blocks of a large launch are checked in full.
     """
     _show_errors(_run_demo, cells.whole_cell("cuda", line, body))
 
@@ -77,7 +78,7 @@ def _run(slot: Slot, source: str, magic: Magic) -> tuple[list[Shown], list[View]
     asked = magic.backends or (None,)
     for backend in dict.fromkeys(_backend_for(choice) for choice in asked):
         if backend:
-            shown.append((_run_on(backend, slot, source, magic.debug, shown), False))
+            shown.append((_run_on(backend, slot, source, magic, shown), False))
         elif recording := _recording(source):
             shown.append((recording, True))
         else:
@@ -103,7 +104,7 @@ def _recording(source: str) -> Run | None:
     return recording_for(kernel.lesson(), source) if kernel.has_lesson() else None
 
 
-def _run_on(backend: Backend, slot: Slot, source: str, debug: bool, earlier: list[Shown]) -> Run:
+def _run_on(backend: Backend, slot: Slot, source: str, magic: Magic, earlier: list[Shown]) -> Run:
     finished, running = results.runs_view(earlier) if earlier else BLANK, f"Running on {PLACES[backend]}…"
 
     def show_progress(so_far: Run, activity: str) -> None:
@@ -113,7 +114,10 @@ def _run_on(backend: Backend, slot: Slot, source: str, debug: bool, earlier: lis
         slot.wait("The emulator is looking for faults…", results.runs_view([*earlier, (result, False)]))
 
     slot.wait(running, finished)
-    run = kernel.runner().run(source, backend, debug=debug, on_result=show_early, on_progress=show_progress)
+    with kernel.runner_for(magic.timeout) as runner:
+        run = runner.run(
+            source, backend, magic.debug, on_result=show_early, on_progress=show_progress, blocks=magic.blocks
+        )
     return _explain_foreign_name(run)
 
 

@@ -48,6 +48,15 @@ def past_limit(limit: Literal["time", "memory", "processes", "output"], limits: 
     return _ending("crash", line, f"Stopped at the limit on {limit}", f"the program {excess}, and was stopped")
 
 
+def out_of_memory(nbytes: int, line: int | None) -> Call:
+    """When the limit is the machine's own, a program that passes it need not be wrong."""
+    message = (
+        f"this program needs more than the {nbytes >> 20:,} MiB of memory that this machine can give it\n"
+        "On the emulator, a device array takes twice its size. Try smaller arrays."
+    )
+    return _ending("unsupported", line, "Stopped at the limit on memory", message)
+
+
 def stopped(timed_out: Call) -> Call:
     """The ending of a program that the user stopped, made from the report that its time limit would have given.
 

@@ -14,7 +14,7 @@ from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Call
 from cuda_clinic.runner import endings
 from cuda_clinic.runner.forkserver import ForkServer
-from cuda_clinic.runner.job import PAUSE, START, STOP, Ending, Job, Progress, Report
+from cuda_clinic.runner.job import PAUSE, START, START_PROGRAM, STOP, Ending, Job, Progress, Report
 
 _START_SECONDS = 180
 _BUILD_SECONDS = 900  # on a busy machine; the compiler has a limit of its own on processor time
@@ -61,6 +61,7 @@ class WorkerHandle:
         self.progress = Progress()
         self.listing = ""
         self._is_building = False
+        self._start = START
 
     def run(self, job: Job, watch: Callable[[], None] | None = None) -> list[Call]:
         """The result of the program's body, then of each call that it got to. Raises only for the machine's faults.
@@ -74,8 +75,9 @@ class WorkerHandle:
             self._ready = True
         self._clear()
         self._is_building = job.cpp is not None
+        self._start = START if job.function else START_PROGRAM
         with contextlib.suppress(OSError):  # if it is gone, reading finds that out
-            self._control.sendall(PAUSE if self._is_building else START)
+            self._control.sendall(PAUSE if self._is_building else self._start)
             self._channel.sendall(codec.dumps(job).encode() + b"\n")
         finished = self._read_reports(self._limits.wall_seconds + _BUILD_SECONDS * self._is_building, watch)
         calls = [report.call for report in self._reports]
@@ -158,7 +160,7 @@ class WorkerHandle:
         if report.built:
             self._is_building = False
             with contextlib.suppress(OSError):
-                self._control.sendall(START)
+                self._control.sendall(self._start)
 
     def _line_in_stack(self, job: Job) -> int | None:
         place = re.search(rf'File "{re.escape(job.filename)}", line (\d{{1,9}})', self._stack)
@@ -174,6 +176,8 @@ class WorkerHandle:
             raise MachineError("The process that watched the program was ended from outside. Try again.")
         ending = codec.loads(Ending, bytes(self._ending))
         if ending.limit:
+            if ending.limit == "memory" and not job.function and self._limits.program_memory > self._limits.memory:
+                return endings.out_of_memory(self._limits.program_memory, line)
             return endings.past_limit(ending.limit, self._limits, line)
         if ending.status in (-signal.SIGKILL, -signal.SIGTERM):
             raise MachineError("The program was killed from outside, perhaps for lack of memory. Try again.")

@@ -3,18 +3,20 @@
 import hashlib
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.findings import Call, Finding
-from cuda_clinic.magic import without_magic
+from cuda_clinic.magic import Blocks, without_magic
 from cuda_clinic.trace import Replacement
 
 START, PAUSE, STOP = b"s", b"p", b"x"  # to a supervisor: start the job's clock, pause it, or end the job now
 MAX_OUTPUT_BYTES = 32 << 20  # of one output of an answer
+START_PROGRAM = b"m"  # as START, for a job that is not judged
 NO_FUNCTION = "The answer does not define the function"
 
 
@@ -29,6 +31,13 @@ def _default_seconds() -> float:
     return seconds
 
 
+def _machine_memory() -> int:
+    """A container may be allowed less than the machine has."""
+    total, allowed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), Path("/sys/fs/cgroup/memory.max")
+    text = allowed.read_text().strip() if os.access(allowed, os.R_OK) else ""
+    return min(total, int(text)) if text.isdigit() else total
+
+
 @dataclass(frozen=True)
 class Limits:
     """What one job may use. Time spent waiting for a busy processor is not counted against it."""
@@ -38,6 +47,15 @@ class Limits:
     processes: int = 32
     output: int = 1 << 20  # bytes kept of each stream; a program that prints 64 times this is stopped
     gpu_queues: int | None = None  # hardware queues for streams; None is the driver's 8, and fewer start faster
+    program_memory: int = 0  # a program that is not judged may have this much, if it is more
+
+    @classmethod
+    def for_one_person(cls, seconds: float | None = None) -> "Limits":
+        """Where programs run one at a time, and so may use most of the machine's memory."""
+        return cls(seconds or _default_seconds(), program_memory=_machine_memory() * 9 // 10)
+
+    def for_program(self) -> "Limits":
+        return replace(self, memory=max(self.memory, self.program_memory))
 
     @property
     def wall_seconds(self) -> float:
@@ -99,6 +117,7 @@ class Job:
     invocations: tuple[Invocation, ...] = ()
     arguments: tuple[str, ...] = ()  # of the command line
     cpp: Cpp | None = None
+    blocks: Blocks = "all"  # which of a launch's blocks the emulator checks in full
 
     @property
     def program(self) -> str:

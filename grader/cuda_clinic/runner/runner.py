@@ -12,7 +12,7 @@ from pathlib import Path
 from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Backend, Call, Finding, Run, distinct
 from cuda_clinic.hosts.cpp.builder.options import Options
-from cuda_clinic.magic import cpp_options
+from cuda_clinic.magic import Blocks, cpp_options
 from cuda_clinic.runner.forkserver import ForkServer
 from cuda_clinic.runner.handle import WorkerHandle
 from cuda_clinic.runner.hardware import Gpu, choose_backend, gpus, inspect_hardware
@@ -98,6 +98,7 @@ class Runner:
         arguments: Sequence[str] = (),
         on_progress: Watcher | None = None,
         cpp: Cpp | None = None,
+        blocks: Blocks = "auto",
     ) -> Run:
         """Run a program as `__main__` and diagnose it. `on_result` gets a GPU's result ahead of the diagnosis.
 
@@ -108,7 +109,7 @@ class Runner:
             cpp = Cpp(options=options)
         if cpp:
             Options.read(cpp.options)  # refuses what cannot be built
-        job = Job(source, filename, self._folder, arguments=tuple(arguments), cpp=cpp)
+        job = Job(source, filename, self._folder, arguments=tuple(arguments), cpp=cpp, blocks=blocks)
         if on != "gpu":
             return self._diagnose(job, on, debug, [], on_progress)
         job = replace(job, architecture=self.gpu.architecture)

@@ -1,13 +1,16 @@
 """One program's run on the emulator, as the worker that runs it sees it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
+from cuda_clinic.emulator.limits import Blocks
+from cuda_clinic.emulator.pace import OnProgress
 from cuda_clinic.findings import Finding, distinct
 from cuda_clinic.runtime import lifetimes
 from cuda_clinic.runtime.core import Runtime
 from cuda_clinic.runtime.places import followed_on_host
 from cuda_clinic.runtime.watch import Watch
-from cuda_clinic.trace import Effect, Replacement, Trace
+from cuda_clinic.trace import Coverage, Effect, Replacement, Trace
 
 # What is left of the findings in legacy mode, which checks nothing.
 _UNCHECKED_KINDS = ("compile-error", "timeout", "crash", "unsupported")
@@ -26,6 +29,15 @@ class Session:
     @on_muted_launch.setter
     def on_muted_launch(self, callback: Callable[[], None] | None) -> None:
         self.runtime.on_muted_launch = callback
+
+    def configure(self, blocks: Blocks, seconds: float, memory: int | None, on_progress: OnProgress) -> None:
+        """Before the program runs. `memory` is what its process may use; with None the device has the usual limits."""
+        device = self.runtime.device
+        limits = replace(device.limits, blocks=blocks, seconds=seconds)
+        device.set_limits(limits if memory is None else limits.raised(memory))
+        device.on_progress = lambda activity, errors: on_progress(
+            activity, distinct([*(each for each in device.findings if each.is_fault), *errors])
+        )
 
     def start_watching(self, replacements: Sequence[Replacement]) -> None:
         self.runtime.watch = Watch(self.runtime.device, replacements)
@@ -50,9 +62,9 @@ class Session:
         runtime.readback.forget()
         if runtime.legacy:
             findings, leaked = [finding for finding in findings if finding.kind in _UNCHECKED_KINDS], []
-        return distinct(findings), runtime.recorder.take(
-            dict.fromkeys(each for each in leaked if each.origin != "kernel")
-        )
+        trace = runtime.recorder.take(dict.fromkeys(each for each in leaked if each.origin != "kernel"))
+        coverage, runtime.device.coverage = runtime.device.coverage, Coverage()
+        return distinct(findings), replace(trace, coverage=coverage)
 
     def _unfinished_copies(self) -> Iterator[Finding]:
         if self.runtime.device.fault:
@@ -86,6 +98,8 @@ class Session:
             lines = ["this program launches too much work for the emulator"]
             lines.append("Its kernels were all finishing, and it was still launching more when the time was up.")
             lines.append("A GPU may finish it, unless the loop that launches them never ends.")
+            if self.runtime.device.limits.blocks == "auto":
+                lines.append("`--blocks sample` runs large launches far faster, and `--timeout` lifts the limit.")
             return Finding("unsupported", "error", self.runtime.host.line(), "\n".join(lines))
         return self.runtime.device.interrupted()
 

@@ -41,8 +41,7 @@ class Executor:
         wave = self._wave = Wave(self.execution, blocks)
         wave.observer.wave_started(blocks)
         group = Group(wave, Frame(routine.flow, wave.threads), routine.entry, wave.threads, dict(self._parameters), {})
-        with np.errstate(all="ignore"):
-            run_wave(wave, routine.start(group))
+        run_wave(wave, routine.start(group))
 
     def try_access(self, request: Request, block: int, thread: int, address: int, local: Sequence[Region]) -> None:
         """Let one thread use one address, for the sake of the finding that this gives. Memory stays as it is."""

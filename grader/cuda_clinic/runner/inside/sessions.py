@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Finding
+from cuda_clinic.magic import Blocks
 from cuda_clinic.runner.job import Job
 from cuda_clinic.trace import Effect, Replacement, Trace
 
@@ -19,6 +20,9 @@ class Session(Protocol):
 
     on_muted_launch: Callable[[], None] | None
 
+    def configure(
+        self, blocks: Blocks, seconds: float, memory: int | None, on_progress: Callable[[str, Sequence[Finding]], None]
+    ) -> None: ...
     def collect(self) -> tuple[tuple[Finding, ...], Trace]: ...
     def host_fault(self, address: int) -> Finding | None: ...
     def interrupted(self) -> Finding | None: ...
@@ -32,6 +36,11 @@ class GpuSession:
     """Real hardware gives values and errors, and no findings."""
 
     on_muted_launch: Callable[[], None] | None = None
+
+    def configure(
+        self, blocks: Blocks, seconds: float, memory: int | None, on_progress: Callable[[str, Sequence[Finding]], None]
+    ) -> None:
+        return None
 
     def collect(self) -> tuple[tuple[Finding, ...], Trace]:
         return (), Trace()

@@ -17,7 +17,7 @@ import psutil
 from cuda_clinic import codec
 from cuda_clinic.runner.inside import worker
 from cuda_clinic.runner.inside.exit_hooks import TIME_IS_UP
-from cuda_clinic.runner.job import START, STOP, Ending, Limits
+from cuda_clinic.runner.job import START, START_PROGRAM, STOP, Ending, Limits
 
 _TICK = 0.05
 _GRACE = 2.0  # seconds that a worker gets to say where it was, once its time is up
@@ -68,7 +68,7 @@ class Meter:
                 return "memory"
             now, cpu = time.monotonic(), self._cpu_seconds(family)
             slept = min(now - self._seen, 2 * _TICK) if self._all_wait(family) else 0
-            self.seconds += max(cpu - self._cpu, slept)
+            self.seconds += max(min(cpu - self._cpu, now - self._seen + _TICK / 5), slept)  # cores at once count as one
             self._seen, self._cpu = now, cpu
         return "time" if self.seconds > self._limits.seconds else None
 
@@ -84,7 +84,8 @@ def _watch(pid: int, limits: Limits, control: int) -> Ending:
             if word == STOP:
                 os.kill(pid, TIME_IS_UP)  # the worker then reports its line, and exits
                 continue
-            meter = Meter(pid, limits) if word == START else None
+            own = limits.for_program() if word == START_PROGRAM else limits
+            meter = Meter(pid, own) if word in (START, START_PROGRAM) else None
         ended, status = os.waitpid(pid, os.WNOHANG)
         if ended:
             return Ending(os.waitstatus_to_exitcode(status), "time" if warned else None)

@@ -1,14 +1,16 @@
 """The process that runs a student's program."""
 
 import os
+from collections.abc import Sequence
 from types import FrameType
 
 from cuda_clinic import codec
 from cuda_clinic.errors import MachineError
+from cuda_clinic.findings import Finding
 from cuda_clinic.runner import endings
 from cuda_clinic.runner.inside import exit_hooks, sessions
 from cuda_clinic.runner.inside.execution import Execution, flush, real_exit
-from cuda_clinic.runner.job import Job, Limits, Report
+from cuda_clinic.runner.job import Job, Limits, Progress, Report
 
 
 class Worker:
@@ -34,7 +36,14 @@ class Worker:
 
     def _start(self, execution: Execution) -> None:
         self.current = execution
+        job = execution.job
+        decides_verdict = job.function is not None and job.blocks == "all"
+        memory = None if decides_verdict else (self.limits if job.function else self.limits.for_program()).memory
+        execution.session.configure(job.blocks, self.limits.seconds, memory, self._tell)
         execution.run()
+
+    def _tell(self, activity: str, findings: Sequence[Finding]) -> None:
+        self.send(Report(progress=Progress(activity, tuple(findings))))
 
     def on_fault(self, number: int, address: int, frame: FrameType | None) -> None:
         ending = endings.crashed(-number, self.current.line_of(frame), address)

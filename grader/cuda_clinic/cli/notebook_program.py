@@ -1,0 +1,104 @@
+"""An ordinary notebook's code cells as one Python program, in which every line keeps its place.
+
+The program is a listing whose files are the cells, so a finding's place reads "line 3 of cell 5". Cells are counted
+from the top, Markdown included.
+"""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cuda_clinic import listing
+from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises.cells import Cell
+from cuda_clinic.magic import MAGIC_LINE
+
+_PRELUDE = "display = print"
+_RUN_ONCE = ("time", "timeit", "prun", "capture")
+_CELL_MAGIC = re.compile(r"(\s*)%%(\w+)[ \t]*(.*)")
+_ESCAPED = re.compile(r"(?P<indent>\s*)(?:(?P<target>[\w., ]+?)\s*=\s*)?(?:%(?P<magic>\w+)\s*(?P<rest>.*)|!.*)")
+_HELP = re.compile(r"(\s*)(\?{1,2}[\w.*]+|[\w.*]+\?{1,2})\s*")
+_TIMEIT_OPTIONS = re.compile(r"(?:-[qotc]*[nrp]\s*\d+\s*|-[qotc]+(?:\s+|$))*")
+_FUTURE = re.compile(r"^from __future__ import [\w, ]+$", re.MULTILINE)
+# What `name = %timeit -o ...` gives.
+_CLOCK = "__import__('time').perf_counter()"
+_TIMED = "__import__('types').SimpleNamespace(average=_t, best=_t, worst=_t, stdev=0.0, timings=[_t], all_runs=[_t])"
+
+
+@dataclass
+class NotebookProgram:
+    source: str = ""  # as it is run
+    shown: str = ""  # as it was written
+    notes: list[str] = field(default_factory=list)  # about what is not run as Jupyter would
+
+
+def as_program(cells: Sequence[Cell], name: str) -> NotebookProgram:
+    code = {f"cell {number}": cell.source for number, cell in enumerate(cells, 1) if cell.kind == "code"}
+    if not any(source.strip() for source in code.values()):
+        raise ClinicError(f"{name} has no code to run.")
+    if any(found[1] == "exercise" for source in code.values() for found in MAGIC_LINE.finditer(source)):
+        raise ClinicError(f"{name} is a lesson, whose cells each run alone. Use `clinic check` for it.")
+    skipped: dict[str, list[str]] = {}
+    futures = {line for source in code.values() for line in _FUTURE.findall(source)}  # they must come first
+    plain = {cell: _plain(_FUTURE.sub("", source), skipped.setdefault(cell, [])) for cell, source in code.items()}
+    prelude = "; ".join([*sorted(futures), _PRELUDE])
+    left_out = [f"{', '.join(dict.fromkeys(what))} in {cell}" for cell, what in skipped.items() if what]
+    notes = [f"These were skipped: {'; '.join(left_out)}."] * bool(left_out)
+    if any("%timeit" in source for source in code.values()):
+        notes.append("What `%timeit` would repeat was run once.")
+    return NotebookProgram(listing.join(prelude, plain)[0], listing.join("", code)[0], notes)
+
+
+def _plain(source: str, skipped: list[str]) -> str:
+    """Only a line that Python refuses can be a magic, so `%` and `!` inside a kernel's text are left alone."""
+    if found := _CELL_MAGIC.match(source):
+        space, name, rest = found.groups()
+        body = source[found.end() :]
+        if name in _RUN_ONCE:
+            setup = _TIMEIT_OPTIONS.sub("", rest, 1) if name == "timeit" else ""
+            return _plain(space + setup + body, skipped)
+        words, blank = rest.split(), "\n" * body.count("\n")
+        if name in ("writefile", "file") and words:
+            path, mode = words[-1].strip("'\""), "a" if {"-a", "--append"} & {*words} else "w"
+            text = body[1:].removesuffix("\n") + "\n"
+            return f"{space}with open({path!r}, {mode!r}) as _file: _file.write({text!r}){blank}"
+        skipped.append(f"`%%{name}`")
+        return "\n" * source.count("\n")
+    lines = source.split("\n")
+    while (at := _first_error(lines)) is not None:
+        end = next((number for number in range(at, len(lines)) if not lines[number].endswith("\\")), at)
+        replacement = _unescaped("".join(line.removesuffix("\\") for line in lines[at : end + 1]), skipped)
+        if replacement is None:
+            break
+        lines[at : end + 1] = [replacement, *[""] * (end - at)]
+    return "\n".join(lines)
+
+
+def _first_error(lines: list[str]) -> int | None:
+    try:
+        ast.parse("\n".join(lines))
+    except SyntaxError as error:
+        at = min(error.lineno or 1, len(lines)) - 1
+        while at and lines[at - 1].endswith("\\"):
+            at -= 1
+        return at
+    return None
+
+
+def _unescaped(line: str, skipped: list[str]) -> str | None:
+    """None for a line that is neither a magic nor a shell command."""
+    if asked := _HELP.fullmatch(line):
+        return f"{asked[1]}pass"
+    found = _ESCAPED.fullmatch(line)
+    if not found:
+        return None
+    indent, target, magic, statement = found.groups()
+    assigned = f"{target} = " if target else ""
+    if magic not in _RUN_ONCE:
+        skipped.append(f"`%{magic}`" if magic else "shell commands")
+        return f"{indent}{assigned}{'None' if magic else '[]'}"
+    statement = _TIMEIT_OPTIONS.sub("", statement, 1) if magic == "timeit" else statement
+    if target and magic == "timeit":
+        return f"{indent}_t = {_CLOCK}; {statement.partition(' #')[0]}; _t = {_CLOCK} - _t; {assigned}{_TIMED}"
+    return f"{indent}{assigned}{statement or 'pass'}"
