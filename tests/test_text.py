@@ -13,7 +13,18 @@ def test_each_promised_encoding_is_read_and_written_back(text, encoding):
     assert (found.text, found.text.encode(found.encoding)) == (text, text.encode(encoding))
 
 
-@pytest.mark.parametrize("text", ["", "id,name\n58,محمد\n30,Bo\n", "# ×\nx=1", "<meta charset=windows-1252> é", "→"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "id,name\n58,محمد\n30,Bo\n",
+        "# ×\nx=1",
+        "<meta charset=windows-1252> é",
+        "→",
+        "id,name\nap,Al\0Poe\n",
+        "{}\0\0\0\0",
+    ],
+)
 def test_utf_8_is_never_taken_for_something_else(text):
     assert decode(text.encode()).text == text
 

@@ -27,5 +27,10 @@ def decode(content: bytes, encoding: str | None = None) -> Decoded:
             raise ClinicError(f"The file is not {encoding} text. Name another encoding, or none.") from error
     readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     # The library ranks readings by how much they look like prose. Code and short lists do not, so UTF-8 goes first.
-    best = min(readings, key=lambda reading: ("\0" in str(reading), reading.encoding != "utf_8"))
+    best = min(readings, key=lambda reading: (_is_full_of_zeros(str(reading)), reading.encoding != "utf_8"))
     return Decoded(str(best), "utf_8_sig" if best.bom and best.encoding == "utf_8" else best.encoding)
+
+
+def _is_full_of_zeros(text: str) -> bool:
+    """UTF-16 is often valid UTF-8 too, but then it reads like this."""
+    return text.rstrip("\0").count("\0") > len(text) // 8
