@@ -75,6 +75,12 @@ def test_a_file_that_cannot_be_read_is_named_and_is_no_zero(grader, runner, tmp_
     assert "work.pdf is a PDF" in results["output"]
 
 
+def test_a_file_that_may_hold_other_work_is_left_to_a_person(grader, runner, tmp_path):
+    folder = hand_in(tmp_path, {FIRST: SOLVED[FIRST]})
+    (folder / "final.pdf").write_bytes(b"%PDF-1.7")
+    assert "final.pdf may hold other work" in json.loads(next(grader.results(folder, runner)))["output"]
+
+
 def test_the_containers_lack_of_memory_is_not_the_students_zero(grader):
     greedy = f"{SOLVED[FIRST]}\nimport time\nspare = np.ones(600 << 20, np.uint8)\ntime.sleep(5)"
     with Runner(grader.limits) as runner:

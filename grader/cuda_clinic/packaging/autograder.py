@@ -68,8 +68,15 @@ class Autograder:
         tests = {exercise.id: unjudged(exercise, reason) for exercise in self.lesson.exercises}
 
         def so_far() -> str:
-            listed = [*(test for group in tests.values() for test in group), *self._written(submission)]
-            return results_json(listed, self.settings.visibility, submission.notes, submission.flags)
+            judged = [test for group in tests.values() for test in group]
+            flags = list(submission.flags)
+            # Other work cannot beat full points. But while the tests are hidden, silence would give the score away.
+            if self.settings.visibility != "visible" or any(test.points != test.max_points for test in judged):
+                flags += [
+                    f"{submission.file} was graded, but {name} may hold other work." for name in submission.unread
+                ]
+            listed = [*judged, *self._written(submission)]
+            return results_json(listed, self.settings.visibility, submission.notes, flags)
 
         yield so_far()
         for exercise in self.lesson.exercises if submission.file else ():
