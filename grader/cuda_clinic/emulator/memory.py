@@ -8,6 +8,7 @@ import numpy as np
 
 from cuda_clinic.emulator.addresses import ALIGNMENT, Reservation, host_bytes, round_up
 from cuda_clinic.emulator.limits import Unsupported
+from cuda_clinic.emulator.paging import drop_if_zero
 from cuda_clinic.emulator.storage import POISON, UNDEFINED, Region, Storage, poison
 
 Space = Literal["device", "managed", "pinned"]
@@ -15,6 +16,7 @@ Space = Literal["device", "managed", "pinned"]
 # which then registered it.
 Origin = Literal["runtime", "pool", "global", "constant", "kernel", "registered"]
 _COPIES_KEPT = 4096
+_LARGE = 32 << 20  # bytes
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ class Memory:
         self._addresses: list[int] = []
         self._by_address: list[Allocation] = []
         self._table: tuple[np.ndarray, list[Allocation]] | None = None
+        self._latest_large: Allocation | None = None
         self.resize(limit)
 
     def resize(self, limit: int) -> None:
@@ -130,6 +133,8 @@ class Memory:
         offset = self._holes.take(padded)
         if offset is None:
             raise self._refusal(nbytes)
+        if nbytes >= _LARGE and self._latest_large and not self._latest_large.freed:
+            self.is_defined(self._latest_large)  # it has probably been filled by now, and this saves memory
         self.storage.poison(offset, padded)
         data = self.storage.data[offset : offset + nbytes]
         address = self.storage.data.ctypes.data + offset if self.legacy else self.reservation.take(padded)
@@ -146,7 +151,12 @@ class Memory:
             _undefined=undefined,
         )  # fmt: skip
         self._enter(allocation)
+        self._latest_large = allocation if nbytes >= _LARGE else self._latest_large
         return allocation
+
+    def is_defined(self, allocation: Allocation) -> bool:
+        """Whether all of a live allocation is. Its record of undefined bits then takes no memory."""
+        return drop_if_zero(self.storage.undefined[allocation.offset : allocation.offset + allocation.nbytes])
 
     def register(self, address: int, nbytes: int, line: int | None = None) -> Allocation:
         """Make some of the host's own bytes a pinned allocation, at the address that they have."""

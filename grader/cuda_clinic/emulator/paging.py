@@ -20,6 +20,16 @@ def prefer_large_pages(array: np.ndarray) -> None:
         _LIBC.madvise(start, ctypes.c_size_t(array.nbytes - mmap.PAGESIZE), mmap.MADV_HUGEPAGE)
 
 
+def drop_if_zero(array: np.ndarray) -> bool:
+    """Whether some bytes of a private mapping are all zero. If so, they cost no memory until they are written."""
+    if any(array[start : start + _LARGE].max() for start in range(0, len(array), _LARGE)):
+        return False
+    if array.nbytes >= _LARGE:
+        start, stop = round_up(array.ctypes.data, mmap.PAGESIZE), array.ctypes.data + array.nbytes
+        _LIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(stop - stop % mmap.PAGESIZE - start), mmap.MADV_DONTNEED)
+    return True
+
+
 def keep_temporaries() -> None:
     """Or glibc may give the pages of each temporary array back, and fault them in again for the next one."""
     _LIBC.mallopt(_M_MMAP_THRESHOLD, _LARGE)

@@ -59,6 +59,7 @@ FAULTS = {
     "far off": ("y[i] += 1; y[i + 1000LL * x[i]] += 1;", 1 << 30),
     "misaligned": ("*(int*)((char*)(y + i) + x[i]) = 1;", 2),
     "a vector": ("int4 v = *(int4*)(x + x[i]); y[i] = v.x + v.y + v.z + v.w;", 2),
+    "one of several loads": ("int* p = y + (x[i] ? N - 1 :t); x[i] = p[0] + p[1] + p[2];", 1),
     "shared": ("__shared__ int s[128]; s[t] = i; __syncthreads(); y[i] += s[t + x[i]];", 100),
     "local": ("int a[8]; for (int k = 0; k < 8; k++) a[k] = k * i; y[i] += a[x[i]];", 9),
     "an atomic": ("atomicAdd(y + i % 7, 1); atomicAdd(y + N + x[i], 1);", 1),

@@ -85,6 +85,8 @@ class Core:
         self._context["deferred_top"] = self._context["deferred"]
         self._regions = self._lay_out_regions(allocations)
         self._sites = self._attach("sites", len(translation.requests) * SITE.itemsize).view(SITE)
+        self._sites["distance"] = [distance for _, distance in translation.sites]
+        self._sites["alignment"] = [request.width - 1 for request in translation.requests]
         self._sites["region"] = self._regions.ctypes.data
         self.update(allocations, tolerant)
 
@@ -191,7 +193,7 @@ class Core:
         self._reset_warps()
         request, line = None, int(found["trouble_line"]) or None
         if trouble in (Trouble.ADDRESS, Trouble.UNDEFINED):
-            request = self.translation.requests[int(found["trouble_site"] - found["sites"]) // SITE.itemsize]
+            request = self.translation.sites[int(found["trouble_site"] - found["sites"]) // SITE.itemsize][0]
             line = request.site.line
         thread, address = int(found["trouble_thread"]), int(found["trouble_address"])
         return GivenUp(int(found["block"]), trouble, bool(found["reversible"]), line, request, thread, address)

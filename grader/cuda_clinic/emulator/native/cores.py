@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Self
 
-import numpy as np
-
 from cuda_clinic.emulator.events import Request
 from cuda_clinic.emulator.launch import Launch
 from cuda_clinic.emulator.limits import LANES_PER_STEP, WARP
@@ -86,9 +84,7 @@ class Cores:
     def trust_if_defined(self, allocations: Iterable[Allocation]) -> None:
         """Compiled code is quicker in an allocation that has no undefined byte."""
         for allocation in allocations:
-            shadow = self._launch.memory.storage.undefined[allocation.offset :][: allocation.nbytes]
-            pieces = (shadow[start : start + (1 << 22)] for start in range(0, len(shadow), 1 << 22))
-            self._unsure[allocation] = any(map(np.ndarray.max, pieces))
+            self._unsure[allocation] = not self._launch.memory.is_defined(allocation)
         self._update()
 
     def distrust(self, allocations: set[Allocation | None]) -> None:

@@ -17,7 +17,8 @@ _SMALL = 1 << 18  # an allocation of up to so many bytes is saved whole
 
 class Journal(Observer):
     def __init__(self, launch: Launch) -> None:
-        storage, self._pieces = launch.memory.storage, launch.reach // _PIECE
+        storage = launch.memory.storage
+        self._pieces = min(launch.reach + _PIECE, len(storage.data)) // _PIECE
         self._arrays = [each[: self._pieces * _PIECE].reshape(-1, _PIECE) for each in (storage.data, storage.undefined)]
         self.restart(active=False)
 

@@ -7,11 +7,10 @@ from itertools import product
 
 import numpy as np
 
-from cuda_clinic.emulator.addresses import round_up, sparse_zeros
+from cuda_clinic.emulator.addresses import sparse_zeros
 from cuda_clinic.emulator.events import Access, Observer
 from cuda_clinic.emulator.grid import Grid
 from cuda_clinic.emulator.memory import Allocation
-from cuda_clinic.emulator.storage import UNSIGNED
 from cuda_clinic.emulator.streams import Action, Use
 
 
@@ -68,17 +67,14 @@ class SampledUses(Observer):
         if not isinstance(allocation, Allocation):
             return
         if (allocation, request.action) not in self._masks:
-            self._masks[allocation, request.action] = sparse_zeros(round_up(allocation.nbytes, 8), np.bool_)
-        size = min(request.width, 8)
-        words = self._masks[allocation, request.action].view(UNSIGNED[size])
-        for index in access.element_indices(size, request.width // size):
-            words[index - allocation.offset // size] = int.from_bytes(b"\1" * size)
+            self._masks[allocation, request.action] = sparse_zeros(allocation.nbytes, np.bool_)
+        mask, piece = self._masks[allocation, request.action], np.dtype(f"S{request.width}")
+        starting_at = np.ndarray(len(mask) - request.width + 1, piece, mask, strides=1)
+        starting_at[access.offsets - allocation.offset] = b"\1" * request.width
 
     def storing_undefined(self, access: Access, registers: Sequence[str], masks: list[np.ndarray]) -> None:
         if access.space == "global":
             self.left_undefined.add(access.region if isinstance(access.region, Allocation) else None)
 
     def uses(self) -> list[Use]:
-        return [
-            Use(owner, action, 0, owner.nbytes, mask[: owner.nbytes]) for (owner, action), mask in self._masks.items()
-        ]
+        return [Use(owner, action, 0, owner.nbytes, mask) for (owner, action), mask in self._masks.items()]

@@ -56,6 +56,38 @@ class Transfers:
         return self._function("load", self._values, self._common, write)
 
     @property
+    def load_together(self) -> Function:
+        """For loads at fixed distances from one address, which one check can cover and one pattern describes.
+
+        Also takes the number of sites, the bytes from the lowest address to the end of the highest element, and
+        where to put the values.
+        """
+
+        def write(code: Function, *parameters: Value) -> None:
+            context, first, addresses, mask, alignment, count, span, values = parameters
+            region, nbytes = Record(REGION, Record(SITE, first)["region"]), WARP * self._element.itemsize
+            offsets = addresses - region["start"].astype(self._address)
+            limit = (region["nbytes"].maximum(span - 1) - (span - 1)).astype(self._address)
+            valid = ((offsets < limit) & (addresses & alignment).eq(0)).mask()
+
+            def each_site(load: Callable[[Record], Value]) -> None:
+                with code.each(count.like(0), count) as number:
+                    (values + number * nbytes).store(load(Record(SITE, first + number * SITE.itemsize)).spread())
+                code.finish()
+
+            with code.when((mask & ~valid).eq(0) & (region["unsure"] | region["stride"]).eq(0)):
+                data = region["data"]
+                self._by_pattern(offsets, mask, lambda load: each_site(lambda site: load(data + site["distance"])))
+
+            def alone(site: Record) -> Value:
+                own, low_bits = (site[name].astype(self._address) for name in ("distance", "alignment"))
+                return code.call(self.load, context, site.address, addresses + own, mask, low_bits)
+
+            each_site(alone)
+
+        return self._function("load_together", None, [*self._common, WORD, WORD, WORD], write)
+
+    @property
     def store(self) -> Function:
         """Also takes the values."""
 
@@ -130,7 +162,7 @@ class Transfers:
             offsets = addresses - region["start"].astype(self._address)
             limit = region["nbytes"].maximum(spare) - spare
             inside = (offsets < limit.astype(self._address)).mask() & rest
-            wrong = inside.eq(0).choose(rest, (offsets & alignment).ne(0).mask() & inside)
+            wrong = inside.eq(0).choose(rest, (addresses & alignment).ne(0).mask() & inside)
             with code.when(wrong.ne(0)):
                 lane = wrong.lowest_bit()
                 address = addresses.lane(lane).astype(U64)
@@ -192,16 +224,22 @@ class Transfers:
         within = offsets - offsets.permuted([lane // _HALF * _HALF for lane in range(WARP)])
         return within.eq(offsets.code.vector([lane % _HALF * step for lane in range(WARP)], self._address)).mask()
 
+    def _by_pattern(self, offsets: Value, mask: Value, use: Callable[[Callable[[Value], Value]], None]) -> None:
+        """Give `use`, which must return from the function, the quickest way to load from these offsets past a base."""
+        code, element = offsets.code, self._element
+        first, second = (offsets.lane(lane).astype(U64) for lane in (0, _HALF))
+        with code.when((self._steps_by(offsets, element.itemsize) & mask).eq(-1)):
+            use(lambda base: (base + first).load_halves(base + second, element))
+        with code.when((self._steps_by(offsets, 0) & mask).eq(-1)):
+            low = code.vector([lane < _HALF for lane in range(WARP)], PRED)
+            use(lambda base: low.choose((base + first).load(element), (base + second).load(element)))
+        own = mask.predicates().choose(offsets, 0)
+        use(lambda base: base.gather(own, element))
+
     @property
     def _fetch(self) -> Function:
         def write(code: Function, base: Value, offsets: Value, mask: Value) -> None:
-            first, second = (base + offsets.lane(lane).astype(U64) for lane in (0, _HALF))
-            with code.when((self._steps_by(offsets, self._element.itemsize) & mask).eq(-1)):
-                code.finish(first.load_halves(second, self._element))
-            with code.when((self._steps_by(offsets, 0) & mask).eq(-1)):
-                low = code.vector([lane < _HALF for lane in range(WARP)], PRED)
-                code.finish(low.choose(first.load(self._element), second.load(self._element)))
-            code.finish(base.gather(mask.predicates().choose(offsets, 0), self._element))
+            self._by_pattern(offsets, mask, lambda load: code.finish(load(base)))
 
         return self._function("fetch", self._values, [WORD, self._offsets, MASK], write)
 

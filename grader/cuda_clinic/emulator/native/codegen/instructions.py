@@ -1,6 +1,8 @@
 """The instructions inside a basic block: arithmetic, parameters, loads, stores and atomics."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,12 +16,13 @@ from cuda_clinic.emulator.execute.parameters import named_parameter
 from cuda_clinic.emulator.execute.transfers import space_of
 from cuda_clinic.emulator.flow.graph import Site
 from cuda_clinic.emulator.flow.values import CARRY, address_of
+from cuda_clinic.emulator.limits import WARP
 from cuda_clinic.emulator.loading import WINDOW_SHIFT, WINDOWS
 from cuda_clinic.emulator.native.codegen.access import Combine, Transfers
 from cuda_clinic.emulator.native.codegen.compute import results_of
 from cuda_clinic.emulator.native.codegen.integers import BINARY
 from cuda_clinic.emulator.native.codegen.ir import Value, unsigned
-from cuda_clinic.emulator.native.codegen.records import SITE
+from cuda_clinic.emulator.native.codegen.records import LOADED_BYTES, SITE
 from cuda_clinic.emulator.native.codegen.registers import Registers
 from cuda_clinic.emulator.streams import Action
 
@@ -32,11 +35,13 @@ _UPDATES: dict[str, Combine] = {
 
 
 class Instructions:
-    """Writes the instructions of one step. `requests` grows by one entry for each site in the context's table."""
+    """Writes the instructions of one step. `sites` grows with the context's table: a request and a distance each."""
 
-    def __init__(self, registers: Registers, requests: list[Request]) -> None:
-        self._registers, self._requests, self._code = registers, requests, registers.code
+    def __init__(self, registers: Registers, sites: list[tuple[Request, int]]) -> None:
+        self._registers, self._sites, self._code = registers, sites, registers.code
         self._operands = registers.scope.operands
+        self._loaded: dict[tuple[Site, int], Value] = {}  # where elements lie that were loaded ahead
+        self._loaded_bytes = 0
         self.may_fail = False
 
     def write(self, site: Site) -> None:
@@ -126,26 +131,67 @@ class Instructions:
         named = self._operands.space_of(base.name) if isinstance(base, ptx.Symbol) else "global"
         return self._registers.read(base, U64) + (address.offset + WINDOWS.get(space or named, 0))
 
-    def _arguments(self, site: Site, action: Action, addresses: Value, width: int) -> list[Value]:
-        """Those that every function of `Transfers` takes."""
+    def _arguments(self, site: Site, action: Action, addresses: Value, width: int, distance: int = 0) -> list[Value]:
+        """Adds an entry to the table of sites, and returns the arguments that every function of `Transfers` takes."""
         context, self.may_fail = self._registers.context, True
-        entry = context["sites"] + len(self._requests) * SITE.itemsize
-        self._requests.append(Request(site, self._operands.flow, action, space_of(site.instruction), width))
+        entry = context["sites"] + len(self._sites) * SITE.itemsize
+        self._sites.append((Request(site, self._operands.flow, action, space_of(site.instruction), width), distance))
         return [context.address, entry, addresses, self._registers.mask, addresses.like(width - 1)]
 
     def _transfer(self, site: Site) -> None:
-        """A vector goes element by element. The first answers for the alignment of the whole."""
         instruction, is_store = site.instruction, site.instruction.opcode == "st"
-        dtype, items = dtype_of(instruction.modifiers[-1]), items_of(instruction.operands[is_store])
-        addresses, size = self._addresses(instruction), dtype.itemsize
+        dtype, addresses = dtype_of(instruction.modifiers[-1]), self._addresses(instruction)
         transfers = Transfers(self._code.module, unsigned(dtype), addresses.dtype)
-        for number, item in enumerate(items):
-            width = size if number else size * len(items)
-            arguments = self._arguments(site, "write" if is_store else "read", addresses + number * size, width)
+        if not is_store and (site, 0) not in self._loaded:
+            self._load_together(site, transfers, addresses)
+        for number, (item, distance, width) in enumerate(_elements(instruction)):
+            if (site, number) in self._loaded:
+                self._registers.write(item, self._loaded[site, number].load(unsigned(dtype), lanes=True).view(dtype))
+                continue
+            arguments = self._arguments(site, "write" if is_store else "read", addresses + distance, width)
             if is_store:
                 self._code.call(transfers.store, *arguments, self._registers.read(item, dtype).bits)
             else:
                 self._registers.write(item, self._code.call(transfers.load, *arguments).view(dtype))
+
+    def _load_together(self, first: Site, transfers: Transfers, addresses: Value) -> None:
+        """Do a load along with its followers, if it has any or is of a vector."""
+        start, size = _displacement(first), dtype_of(first.instruction.modifiers[-1]).itemsize
+        elements = [
+            (site, number, _displacement(site) - start + distance, width)
+            for site in (first, *self._followers(first))
+            for number, (_, distance, width) in enumerate(_elements(site.instruction))
+        ]
+        low, high = min(each[2] for each in elements), max(each[2] for each in elements) + size
+        is_aligned = all((distance - low) % width == 0 for _, _, distance, width in elements)
+        if len(elements) < 2 or not is_aligned or self._loaded_bytes + len(elements) * size * WARP > LOADED_BYTES:
+            return
+        values, lowest = self._registers.context.address_of("loaded") + self._loaded_bytes, addresses + low
+        arguments = [self._arguments(site, "read", lowest, width, at - low) for site, _, at, width in elements]
+        alignment = lowest.like(max(each[3] for each in elements) - 1)
+        self._code.call(
+            transfers.load_together,
+            *arguments[0][:-1],
+            alignment,
+            values.like(len(elements)),
+            values.like(high - low),
+            values,
+        )
+        for place, (site, number, _, _) in enumerate(elements):
+            self._loaded[site, number] = values + place * size * WARP
+        self._loaded_bytes += len(elements) * size * WARP
+
+    def _followers(self, first: Site) -> Iterator[Site]:
+        """Later loads of the same type through the same register, before that or memory may change."""
+        body, writes, address = first.node.body, self._operands.flow.writes, address_of(first.instruction)
+        if address is None or not isinstance(address.base, ptx.Register):
+            return
+        for before, site in pairwise(body[body.index(first) :]):
+            if address.base.name in writes[before] or site.instruction.opcode in ("st", "atom", "red"):
+                return
+            other = address_of(site.instruction)
+            if other and other.base == address.base and site.instruction.name == first.instruction.name:
+                yield site
 
     def copy_to_local(self, site: Site, parameter: ptx.Variable) -> None:
         """For a function's parameter whose address it takes."""
@@ -175,6 +221,20 @@ class Instructions:
         found = code.call(transfers.atomic(name == "exch"), *arguments, operands, *map(code.address_of, updaters))
         if instruction.opcode == "atom":
             registers.write(instruction.operands[0], found.view(dtype))
+
+
+def _elements(instruction: ptx.Instruction) -> Iterator[tuple[ptx.Operand, int, int]]:
+    """Of a load or store, each with its distance and its width. The first answers for the alignment of a vector."""
+    items, size = (
+        items_of(instruction.operands[instruction.opcode == "st"]),
+        dtype_of(instruction.modifiers[-1]).itemsize,
+    )
+    return ((item, number * size, size if number else size * len(items)) for number, item in enumerate(items))
+
+
+def _displacement(site: Site) -> int:
+    address = address_of(site.instruction)
+    return address.offset if address else 0
 
 
 def _combiner(name: str, kind: str, flags: tuple[str, ...]) -> Combine:

@@ -28,7 +28,9 @@ def _words(names: str) -> list[tuple[str, str]]:
 # `shadow` has the undefined bits, and is looked at only while `unsure` is set.
 REGION = np.dtype(_words("start nbytes data shadow stride unsure is_global writable"))
 # One memory instruction: the region that it reached last, and whether it may load undefined bytes.
-SITE = np.dtype(_words("region tolerant"))
+# Among loads that are done together, its address lies `distance` after the lowest, and `alignment` has its low bits.
+SITE = np.dtype(_words("region tolerant distance alignment"))
+LOADED_BYTES = 16 << 10  # room for the values of such loads, in one step
 # A change to memory, which `apply` makes when it is called with the record: lane n's value goes to `base + offsets[n]`.
 CHANGE = np.dtype([*_words("apply base mask"), ("spare", "u8", 5), ("offsets", "u8", WARP), ("values", "u8", WARP)])
 # All that one processor core needs to run blocks.
@@ -36,6 +38,7 @@ CONTEXT = np.dtype(
     [
         ("change", CHANGE),
         ("guesses", "u8", WARP),  # of a compare-and-swap, right after its change
+        ("loaded", "u1", LOADED_BYTES),
         *_words("block stop"),  # the next block, and the one before which to return
         *_words("ctaid_x ctaid_y ctaid_z ntid_x ntid_y ntid_z nctaid_x nctaid_y nctaid_z dynamic_shared"),
         *_words("parameters warps warps_end sites regions regions_end shared_regions shared_regions_end"),

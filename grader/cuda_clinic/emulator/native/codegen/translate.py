@@ -38,13 +38,17 @@ _MOST_WAITS = 256  # turns in a row at which lanes that a mask names have not co
 class Translation:
     text: str = ""
     state_bytes: int = 0  # of one warp
-    requests: list[Request] = field(default_factory=list)  # for each entry of the table of sites
+    sites: list[tuple[Request, int]] = field(default_factory=list)  # each with its distance
     parameters: dict[str, int] = field(default_factory=dict)  # offsets among the arguments
     parameter_bytes: int = 0
     parameter_regions: list[Region] = field(default_factory=list)  # of those whose address the kernel takes
     local_regions: list[Region] = field(default_factory=list)
     local_bytes: int = 0  # of one thread
     omitted: list[str] = field(default_factory=list)  # the instructions at which a block is given up
+
+    @property
+    def requests(self) -> list[Request]:
+        return [request for request, _ in self.sites]
 
 
 def translate(kernel: Kernel) -> Translation:
@@ -166,7 +170,7 @@ class _Translator:
 
     def _body(self, registers: Registers, node: Node) -> None:
         scope, code = registers.scope, self._code
-        flow, instructions = scope.operands.flow, Instructions(registers, self._result.requests)
+        flow, instructions = scope.operands.flow, Instructions(registers, self._result.sites)
         if node is flow.nodes[0]:
             for name in sorted(flow.unset):
                 dtype = unsigned(scope.operands.register_type(name))
