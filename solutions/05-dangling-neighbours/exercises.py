@@ -346,7 +346,10 @@ DEMOS = (
         emulator=Symptom(prints=r"density is NaN: \[7\]\n.*pressure is NaN: +[1-9]", finds=("race",)),
         gpu=Symptom(prints=r"density is NaN: \[7\]"),
     ),
-    Demo("nan-without-the-race", emulator=Symptom(prints=r"density is NaN: \[7\]\n.*pressure is NaN: +128\b")),
+    Demo(
+        "nan-without-the-race",
+        emulator=Symptom(prints=r"density is NaN: \[7\]\n.*pressure is NaN: +128\b", finds=("non-finite",)),
+    ),
 )
 
 PREDICTIONS = (
