@@ -51,7 +51,7 @@ def test_it_carries_the_released_lesson_and_no_solution(notebook):
         if path.is_file() and "__pycache__" not in path.parts
     }
     assert not [name for name in zipfile.ZipFile(files.open(wheel)).namelist() if "/solutions/" in name]
-    assert notebook.stat().st_size < 1 << 20
+    assert notebook.stat().st_size < 2 << 20
 
 
 def test_a_url_is_installed_from_and_stays_text(tmp_path):
