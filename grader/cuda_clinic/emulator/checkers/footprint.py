@@ -16,6 +16,7 @@ from cuda_clinic.trace import Touches
 
 _LOGGED_THREADS = 1 << 16
 _LOGGED_ACCESSES = 1 << 12
+_PIECES_AT_ONCE = 1 << 20
 _TALLIES = 64  # for allocations that are reached only many at a time, through tables of pointers
 
 
@@ -108,8 +109,12 @@ class Footprint(Observer):
                 pieces = marks[start // width : round_up(start + nbytes, width) // width]
                 if pieces.all():
                     return None
-                if pieces.any():
-                    mask |= pieces.repeat(width)[start % width :][:nbytes]
+                # In batches, so that a few bytes at both ends of a huge array cost no memory for those between.
+                for first in range(0, pieces.size, _PIECES_AT_ONCE):
+                    if (batch := pieces[first : first + _PIECES_AT_ONCE]).any():
+                        offset = first * width - start % width
+                        part = mask[max(offset, 0) : offset + batch.size * width]
+                        part |= batch.repeat(width)[max(-offset, 0) :][: part.size]
         return None if mask.all() else mask
 
     def touches(self) -> tuple[Touches, ...]:
