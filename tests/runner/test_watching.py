@@ -1,8 +1,15 @@
 """Watching a program while it runs, and stopping it."""
 
+import functools
+import os
+import signal
+import subprocess
+import sys
+
 import pytest
 
 from cuda_clinic.runner import Stopped
+from cuda_clinic.runner.paths import search_path
 
 SPIN = '''import cupy as cp
 spin = cp.RawKernel(r"""extern "C" __global__ void spin(volatile int* flag) {
@@ -33,6 +40,13 @@ def test_a_stopped_program_keeps_its_output_and_names_its_line(runner, program, 
     assert runner.run("print(1)", "emulator").stdout == "1\n"
 
 
+@pytest.mark.gpu
+def test_a_program_on_the_gpu_streams_and_stops_too(runner):
+    with pytest.raises(Stopped) as stop:
+        runner.run("import time\nprint('started'); time.sleep(600)", "gpu", on_progress=interrupt)
+    assert (stop.value.run.backend, stop.value.run.stdout, stop.value.run.error_line) == ("gpu", "started\n", 2)
+
+
 def test_a_workers_progress_reaches_the_watcher_and_is_no_result(runner, tmp_path):
     seen, done = [], tmp_path / "done"
     program = f"""
@@ -54,3 +68,23 @@ while not os.path.exists({str(done)!r}):
     run = runner.run(program, "emulator", on_progress=watch)
     assert seen == [("halfway", ["race"])]
     assert (run.error, run.findings, run.calls) == (None, (), ())
+
+
+def test_a_terminal_shows_output_at_once_and_ctrl_c_reports_the_line(tmp_path):
+    script = tmp_path / "slow.py"
+    script.write_text("import time\nprint(6 * 7); time.sleep(600)\n")
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "cuda_clinic", "run", script, "--on", "emulator"]
+    variables = {**os.environ, "TERM": "xterm", "PYTHONPATH": search_path()}
+    hear_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=terminal, env=variables, text=True, preexec_fn=hear_ctrl_c
+    ) as clinic:
+        os.close(terminal)
+        shown = b""
+        while b"42" not in shown:
+            shown += os.read(screen, 4096)
+        clinic.send_signal(signal.SIGINT)
+        report, _ = clinic.communicate()
+    os.close(screen)
+    assert "42\n\nStopped at your request\n  line 2 |" in report and clinic.returncode == 130

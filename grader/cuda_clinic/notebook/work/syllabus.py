@@ -50,7 +50,7 @@ class Syllabus:
         ]
         total = f"{self.tally(self.lessons)} exercises passed; {self.tally(self.core)} on the core path."
         if following := self.next_exercise():
-            total += f" Next: `{following[1].id}` in {following[0].name}."
+            total += f" Next: {following[1].id} in {following[0].name}."
         return "\n".join([*rows, "", f"* core path, {LEGEND}", total])
 
     def summary(self) -> dict[str, Any]:
