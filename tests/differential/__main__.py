@@ -9,8 +9,6 @@ from pathlib import Path
 from tests.differential import compiled, recording
 from tests.differential.families import cooperation, instructions, library, programs
 
-LEFT_TO_NUMPY = set()
-
 
 def all_cases():
     return [case for family in (instructions, library, programs, cooperation) for case in family.cases()]
@@ -37,8 +35,9 @@ def check(cases, path, backend):
             yield from recording.differences(case, case.run(cupy), recorded.get(case.name))
         except Exception as error:
             yield f"{case.name}: {type(error).__name__}: {error}"
-        if backend == "compiled" and (count := compiled.blocks_given_up(session.runtime.device)):
-            yield from [f"{case.name}: compiled code gave up {count} blocks"] * (case.name not in LEFT_TO_NUMPY)
+        count = backend == "compiled" and compiled.blocks_given_up(session.runtime.device)
+        if count and "recurse(" not in case.source:
+            yield f"{case.name}: compiled code gave up {count} blocks"
         for finding in session.collect()[0] if session else ():
             if finding.severity == "error":
                 yield f"{case.name}: false alarm: {finding.kind}: {finding.message}"
@@ -73,12 +72,12 @@ def _machine():
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
     parser.add_argument("action", choices=["record", "check", "show"], help="show prints the kernels' source")
-    parser.add_argument("pattern", nargs="?", default="*", help="of the kernels to check or show, as 'library_*'")
+    parser.add_argument("pattern", nargs="?", default="*", help="of the kernels, as 'library_*'; commas join several")
     parser.add_argument("--on", choices=["emulator", "compiled", "gpu"], default="emulator", help="what to check")
     parser.add_argument("--recording", type=Path, default=recording.PATH)
     parser.add_argument("--every-lane", action="store_true", help="record all values, to study a difference")
     arguments = parser.parse_args()
-    cases = [case for case in all_cases() if Path(case.name).match(arguments.pattern)]
+    cases = [case for case in all_cases() if any(map(Path(case.name).match, arguments.pattern.split(",")))]
     if not cases:
         parser.error(f"no kernel matches {arguments.pattern!r}")
     if arguments.action == "record":

@@ -18,8 +18,16 @@ ROOT = Path(__file__).parents[2]
 PARTS = ["instructions_*", "library_*", "programs_[a-f]*", "programs_[!a-f]*", "cooperation_*"]
 
 
-@pytest.mark.parametrize("pattern", PARTS)
-@pytest.mark.parametrize("backend", ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    ("backend", "pattern"),
+    [
+        *(("emulator", pattern) for pattern in PARTS),
+        *(pytest.param("gpu", pattern, marks=pytest.mark.gpu) for pattern in PARTS),
+        # Compiling takes a while, so this is every instruction and some of each other kind.
+        ("compiled", "instructions_*"),
+        ("compiled", "cooperation_*_[01],programs_*_0,programs_calls_9,library_*_math_0"),
+    ],
+)
 def test_results_are_the_recorded_ones(backend, pattern):
     command = [sys.executable, "-m", "tests.differential", "check", pattern, "--on", backend]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

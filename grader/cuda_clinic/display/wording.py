@@ -162,7 +162,9 @@ def tally(run: Run) -> str:
     errors = sum(finding.is_fault for finding in run.findings)
     warnings = sum(finding.severity == "warning" and finding.kind != "unsupported" for finding in run.findings)
     parts = [safe.count(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n]
-    return ", ".join(filter(None, [*parts, "not fully analysed" if run.unsupported else checked(run.trace.coverage)]))
+    is_sampled = run.trace.coverage.checked < run.trace.coverage.blocks
+    extent = ["not fully analysed" * run.unsupported, checked(run.trace.coverage) * (is_sampled or not run.unsupported)]
+    return ", ".join(filter(None, [*parts, *extent]))
 
 
 def outcome(verdict: Verdict) -> str:

@@ -6,6 +6,7 @@ all over the grid, and counts what the NumPy executor would need. LLVM is not lo
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 from cuda_clinic.emulator.checkers import all_checkers
 from cuda_clinic.emulator.checkers.footprint import Footprint
@@ -114,13 +115,14 @@ class _WholeRun:
         self._launch, self._pace, self._may_sample, self._journal = launch, pace, may_sample, Journal(launch)
         self.executor = Executor(launch, routine, [*observers, self._journal] if may_sample else observers)
         self.executor.execution.on_pause = self._pause
-        self._tried = False
+        self._estimate: float | None = None  # of all the steps
+        self._began = time.process_time()
         self.started = self.done = 0  # blocks
 
     def run(self) -> Attempt:
         """Returns before all blocks are done if the rest are to be sampled."""
         blocks, limit, size = self._launch.grid.blocks, self._launch.limits.steps, self.executor.wave_size
-        execution, cheapest, started = self.executor.execution, limit, time.process_time()
+        execution, cheapest = self.executor.execution, limit
         while True:
             before = execution.steps
             if attempt := self._run_wave(range(self.done, min(self.done + size, blocks))):
@@ -131,10 +133,10 @@ class _WholeRun:
             # The margin allows for a grid whose later blocks do less.
             cheapest = min(cheapest, execution.steps - before)
             hopeless = execution.steps > limit or (self.done > size and cheapest * (blocks // size) > 4 * limit)
-            may_be_large = execution.steps * blocks > limit * self.done
-            if self._may_sample and (hopeless or (may_be_large and self._trial_says_large(execution.steps))):
+            may_be_large = execution.steps * blocks > self._affordable() * self.done
+            if self._may_sample and (hopeless or (may_be_large and self._is_large(execution.steps))):
                 return Attempt()
-            seconds, limits = time.process_time() - started, self._launch.limits
+            seconds, limits = time.process_time() - self._began, self._launch.limits
             if limits.has_options and limits.blocks == "all" and (hopeless or seconds > _MEASURED_SECONDS):
                 self._pace.refuse_if_over(seconds * cheapest / execution.steps * blocks / size, _ALL_IS_SLOW)
             if hopeless:
@@ -173,23 +175,28 @@ class _WholeRun:
         self._pace.tell(self.done)
         if not self._may_undo:
             return
-        if execution.steps + executor.steps_to_go() / 2 > _MARGIN * limit:  # later laps may be shorter
+        affordable = self._affordable()
+        is_large = execution.steps + executor.steps_to_go() / 2 > _MARGIN * affordable  # later laps may be shorter
+        if not is_large and not self.done and execution.steps * max(waves, 8) > affordable:
+            is_large = self._is_large(steps_so_far=0)
+        if is_large:
             raise too_much_work(limit)
-        if not self.done and not self._tried and execution.steps * max(waves, 4) > limit:
-            with self._journal.undone():
-                is_large = self._trial_says_large(steps_so_far=0)
-            if is_large:
-                raise too_much_work(limit)
 
-    def _trial_says_large(self, steps_so_far: int) -> bool:
-        """Asked once. In a small grid, a block that seems endless is left for the NumPy executor to explain."""
-        if self._tried:
-            return False
-        from cuda_clinic.emulator.native.cores import Cores
+    def _affordable(self) -> float:
+        """The limit on steps, or fewer if at this pace the program's time would be up before then."""
+        limits, now = self._launch.limits, time.process_time()
+        if not limits.has_options or now - self._began < _MEASURED_SECONDS:
+            return limits.steps
+        return min(limits.steps, self.executor.execution.steps * (limits.seconds - self._began) / (now - self._began))
 
-        self._tried, launch, size = True, self._launch, self.executor.wave_size
-        rest = range(self.done, launch.grid.blocks)
-        with Cores(launch) as cores:
-            trial = cores.trial(rest)
-        steps = steps_so_far + trial.numpy_steps(len(rest), -(-len(rest) // size))
-        return steps > _MARGIN * launch.limits.steps and (not trial.heavy or len(rest) > 4 * size)
+    def _is_large(self, steps_so_far: int) -> bool:
+        """In a small grid, a block that seems endless is left for the NumPy executor to explain."""
+        if self._estimate is None:
+            from cuda_clinic.emulator.native.cores import Cores
+
+            size, rest = self.executor.wave_size, range(self.done, self._launch.grid.blocks)
+            with nullcontext() if self.done else self._journal.undone(), Cores(self._launch) as cores:
+                trial = cores.trial(rest)
+            is_telling = not trial.heavy or len(rest) > 4 * size
+            self._estimate = (steps_so_far + trial.numpy_steps(len(rest), -(-len(rest) // size))) * is_telling
+        return self._estimate > _MARGIN * self._affordable()

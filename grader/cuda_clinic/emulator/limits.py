@@ -19,7 +19,7 @@ class Limits:
     steps: int = 6_000_000  # a step is one instruction for up to LANES_PER_STEP threads
     blocks: Blocks = "all"
     seconds: float = 30  # a launch that would take longer is refused
-    has_options: bool = False  # the user can change these, with `--blocks` and `--timeout`
+    has_options: bool = False  # this process runs one program, whose user has `--blocks` and `--timeout`
     cores: int | None = None  # for compiled code; None is all that this process may use
     call_depth: int = 1024
     # These two are the GPU's own, which a program sets with cudaDeviceSetLimit. Both are in bytes.

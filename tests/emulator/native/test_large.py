@@ -1,7 +1,9 @@
 """Large launches: what is sampled, what compiled code notices in the other blocks, and what is refused."""
 
+import itertools
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -224,3 +226,12 @@ source = "KERNEL(int* x) { for (int k = 0; k < 50; k++) x[blockIdx.x * 256 + thr
 Launched(source, 200, 256, device=Device(limits=Limits(blocks="auto")), x=zeros(51200)).clean()
 assert "llvmlite" not in sys.modules"""
     subprocess.run([sys.executable, "-c", f"import sys; sys.path[:] = {sys.path}\n{program}"], check=True)
+
+
+def test_a_launch_that_the_time_limit_would_stop_is_sampled(monkeypatch):
+    clock = itertools.count()
+    monkeypatch.setattr("cuda_clinic.emulator.dispatch.time", Mock(process_time=lambda: next(clock)))
+    limits = {"blocks": "auto", "has_options": True, "seconds": 10}
+    run = sampled(kernel("y[i] = x[i];"), limits=limits, x=ints(N), y=zeros(N)).clean()
+    assert (run["y"] == ints(N)).all()
+    assert run.device.coverage.checked < BLOCKS

@@ -12,10 +12,10 @@ llvm.initialize_native_asmprinter()
 
 
 class MachineCode:
-    """The code lives as long as this object. `portable` leaves out every optional feature of the processor."""
+    """The code lives as long as this object."""
 
-    def __init__(self, text: str, portable: bool = False) -> None:
-        cpu, features = ("", "") if portable else (llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    def __init__(self, text: str) -> None:
+        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(cpu, features, opt=1)
         module = llvm.parse_assembly(text, llvm.create_context())
         module.verify()

@@ -96,6 +96,8 @@ def _through_doubles(form: Form, sources: list[Value]) -> Value | None:
             exact = _NEAREST[opcode](*wide)
         case _:
             return None
+    if form.type == "f32" and "approx" in form:
+        return canonical(flush(exact.astype(F32)) if ftz else exact.astype(F32))
     result = rounded(exact, form.type, mode, ftz)
     result = clamp_to_unit(result) if "sat" in form else (result <= 0).choose(0, result) if "relu" in form else result
     return stored(result, form.type)

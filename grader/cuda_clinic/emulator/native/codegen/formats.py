@@ -29,6 +29,8 @@ def widen(stored: Value, name: str, ftz: bool = False) -> Value:
     """The double that a stored value stands for."""
     if name == "f64":
         return stored
+    if name == "f32":
+        return (flush(stored) if ftz else stored).astype(F64)
     if name == "bf16":
         stored = (stored.bits.astype(U32) << 16).view(F32)
     if name == "f16":
