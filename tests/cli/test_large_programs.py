@@ -123,3 +123,21 @@ def test_a_cell_that_writes_a_file_does_so(tmp_path):
 def test_a_lesson_and_an_empty_notebook_are_refused(cell, cause):
     with pytest.raises(ClinicError, match=cause):
         as_program([Cell("code", cell)], "a.ipynb")
+
+
+@pytest.mark.nvcc
+def test_a_cpp_program_is_sampled_too(runner):
+    source = """%%cuda --cpp
+#include <cstdio>
+__global__ void count(unsigned* total) { if (threadIdx.x % 128 == 0) atomicAdd(total, 1); }
+int main() {
+    unsigned *total, found;
+    cudaMalloc(&total, 4);
+    cudaMemset(total, 0, 4);
+    count<<<20000, 1024>>>(total);
+    cudaMemcpy(&found, total, 4, cudaMemcpyDeviceToHost);
+    printf("%u\\n", found);
+    return cudaFree(total);
+}"""
+    run = runner.run(source, "emulator")
+    assert (run.stdout, run.findings, run.trace.coverage) == ("160000\n", (), Coverage(20000, 32))

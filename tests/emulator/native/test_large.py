@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from cuda_clinic.emulator import Device, Limits, Unsupported
+from cuda_clinic.emulator import Argument, Device, Limits, Unsupported
 from cuda_clinic.emulator.grid import Grid
 from cuda_clinic.emulator.native import independence, large
 from cuda_clinic.emulator.native.sample import choose_sample
@@ -220,7 +220,7 @@ def test_blocks_past_four_billion_threads_know_their_numbers():
 
 def test_a_small_launch_does_not_load_llvm():
     program = """import sys
-from cuda_clinic.emulator import Device, Limits
+from cuda_clinic.emulator import Argument, Device, Limits
 from tests.emulator.support import Launched, zeros
 source = "KERNEL(int* x) { for (int k = 0; k < 50; k++) x[blockIdx.x * 256 + threadIdx.x] *= k; }"
 Launched(source, 200, 256, device=Device(limits=Limits(blocks="auto")), x=zeros(51200)).clean()
@@ -235,3 +235,23 @@ def test_a_launch_that_the_time_limit_would_stop_is_sampled(monkeypatch):
     run = sampled(kernel("y[i] = x[i];"), limits=limits, x=ints(N), y=zeros(N)).clean()
     assert (run["y"] == ints(N)).all()
     assert run.device.coverage.checked < BLOCKS
+
+
+def test_function_pointers_and_structs_by_value_are_compiled():
+    source = f"""struct Table {{ short at[6]; }};
+    __device__ __noinline__ int pick(Table table, int k) {{ return table.at[k % 6]; }}
+    __device__ __noinline__ int count(Table table, int k) {{ return k; }}
+    __device__ int (*choices[])(Table, int) = {{pick, count}};
+    KERNEL(Table table, int* y) {{ {INDEX} y[i] = choices[i % 5 == 0](table, i) + 100 * table.at[t % 4]; }}"""
+    table, i = np.arange(1, 7, dtype=np.int16), ints(N)
+    run = sampled(source, table=Argument(table.tobytes()), y=Empty(N)).clean()
+    assert (run["y"] == np.where(i % 5, table[i % 6], i) + 100 * table[i % 4]).all()
+    assert run.device.coverage.checked == 256
+
+
+def test_a_block_that_reaches_what_is_not_compiled_goes_to_numpy():
+    elect = 'asm volatile("{ .reg .pred p; elect.sync %0|p, 0xfffffff0; }" : "=r"(leader));'
+    run = sampled(
+        kernel(f"int leader = 0; if (i / 32 == 1234 * 4 && t > 3) {elect} y[i] += leader;"), x=zeros(1), y=zeros(N)
+    )
+    assert (run.clean()["y"].sum(), run.device.coverage.checked) == (28 * 4, 257)

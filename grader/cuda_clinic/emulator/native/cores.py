@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Self
 
 from cuda_clinic.emulator.events import Request
@@ -146,7 +145,7 @@ class Cores:
             if not self.tolerate(request for request, count in undefined.items() if 4 * count > len(runs)):
                 break
         heavy = sum(given.trouble in _HEAVY for given in troubles)
-        steps, lane_steps = fmean(run[0] for run in runs), fmean(run[1] for run in runs)
+        steps, lane_steps = sum(run[0] for run in runs) / len(runs), sum(run[1] for run in runs) / len(runs)
         return Trial(
             steps, lane_steps, (len(troubles) - heavy) / len(runs), bool(heavy), self._launch.grid.stride // WARP
         )

@@ -315,8 +315,10 @@ class Function:
     def when(self, test: Value) -> Iterator[None]:
         inside, after = self.label(), self.label()
         self._leave(f"br {test}, label %{inside}, label %{after}", inside)
-        yield
-        self.start(after)
+        try:
+            yield
+        finally:  # the code stays well formed around an instruction that turns out not to be compiled
+            self.start(after)
 
     @contextmanager
     def loop(self, *initial: Value) -> Iterator[Loop]:
