@@ -35,7 +35,7 @@ def loads(kind: type[T], text: str | bytes) -> T:
     try:
         # A lone surrogate would break whatever prints or stores the text, so it is replaced.
         printable = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
-        return msgspec.convert(json.loads(printable), kind, dec_hook=_array)
+        return msgspec.convert(json.loads(printable), kind, str_keys=True, dec_hook=_array)
     except _MALFORMED as error:
         raise DecodeError(f"not a valid {kind.__name__}: {error}") from error
 

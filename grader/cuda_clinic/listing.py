@@ -5,7 +5,7 @@ text, so that one number names a place, and `locate` turns the number into a fil
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 _HEADING = re.compile(r'^#line 1 "(.*)" // the next file$', re.MULTILINE)
 _MENTION = re.compile(r"\b([Ll]ines? )(\d+)(?:( and | to )(\d+))?")
@@ -38,11 +38,11 @@ def spell(listing: str, line: int) -> str:
     return f"{number} of {name}" if name else str(number)
 
 
-def with_file_names(listing: str, message: str) -> str:
+def with_file_names(listing: str, message: str, escape: Callable[[str], str] = str) -> str:
     """A message whose line numbers count through the listing, with each changed to its file's own."""
 
     def changed(found: re.Match[str]) -> str:
         second = found[3] + spell(listing, int(found[4])) if found[4] else ""
-        return found[1] + spell(listing, int(found[2])) + second
+        return escape(found[1] + spell(listing, int(found[2])) + second)
 
-    return _MENTION.sub(changed, message)
+    return _MENTION.sub(changed, message) if _HEADING.search(listing) else message

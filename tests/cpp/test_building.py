@@ -100,9 +100,15 @@ def test_device_code_is_linked_across_files_on_request(tmp_path):
             4,
             "operator",
         ),
+        (
+            "__global__ void k(int* x) { __shared__ int s[99999]; s[*x] = 1; *x = s[1]; }",
+            "compile-error",
+            None,
+            "k(int*)",
+        ),
         ("#include <cudnn_that_is_not_here.h>\nint main() {}", "unsupported", 2, "does not have the header"),
     ],
-    ids=["syntax", "header", "function", "main", "template", "library"],
+    ids=["syntax", "header", "function", "main", "template", "assembler", "library"],
 )
 def test_a_failed_build_is_one_short_finding_on_the_editors_line(runner, program, kind, line, words):
     run = runner.run(f"%%cuda --cpp\n{program}", "emulator")

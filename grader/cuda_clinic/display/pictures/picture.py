@@ -1,9 +1,11 @@
 """A picture in both of its forms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from html import escape
 from typing import Literal
 
 from cuda_clinic.display.wording import Quote
+from cuda_clinic.listing import with_file_names
 from cuda_clinic.trace import Touches
 
 
@@ -20,3 +22,7 @@ class Picture:
     step: int | None = None  # for a map, the index of the step that it shows
     touches: Touches | None = None  # for a thread map, the buffer
     grid: dict[str, int] | None = None  # for a thread map, where its elements lie, so that a click can choose one
+
+    def with_file_names(self, source: str) -> "Picture":
+        """For a program of several files: with each line that it mentions counted in its own file."""
+        return replace(self, svg=with_file_names(source, self.svg, escape), text=with_file_names(source, self.text))

@@ -91,4 +91,4 @@ def pointer_map(trace: Trace, step: int | None = None, source: str = "") -> Pict
         wording.quote(source, steps[index].line),
         ASSIGNED if isinstance(steps[index], Assignment) else omitted if trace.omitted_steps > 0 else "",
         index,
-    )
+    ).with_file_names(source)

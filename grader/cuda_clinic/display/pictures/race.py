@@ -72,4 +72,5 @@ def race_picture(one: Access, other: Access, source: str = "", between_streams: 
         "Neither waits for the other" if between_streams else "No barrier that both take part in lies between them"
     )
     note = f"{missing}, so either can come first."
-    return Picture("race", "The two accesses", _draw(sides, lines, not between_streams), "\n".join(text), note=note)
+    drawing = _draw(sides, lines, not between_streams)
+    return Picture("race", "The two accesses", drawing, "\n".join(text), note=note).with_file_names(source)

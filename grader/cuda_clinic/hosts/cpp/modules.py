@@ -12,7 +12,7 @@ from cuda_clinic.emulator.parse import ParseError, parse
 from cuda_clinic.errors import MachineError
 from cuda_clinic.hosts.cpp.builder.errors import BuildFailed
 from cuda_clinic.hosts.cpp.builder.options import Options
-from cuda_clinic.hosts.cpp.builder.program import Build, assembler_log, build
+from cuda_clinic.hosts.cpp.builder.program import Build, build
 from cuda_clinic.hosts.cpp.builder.sources import Project
 from cuda_clinic.runtime.core import Runtime
 from cuda_clinic.runtime.kernels import LoadedKernel
@@ -26,11 +26,11 @@ class _Recompiler:
     """A `ptx.Compiler` for one file's device code."""
 
     project: Project
-    text: str
+    log: str
     number: int
 
     def assembler_log(self) -> str:
-        return assembler_log(self.project, self.text)
+        return self.log
 
     def debug_ptx(self) -> str:
         try:
@@ -88,7 +88,7 @@ class Modules:
 
     def _parsed(self, number: int) -> ptx.Module:
         tree = parse(self._built.ptx[number])
-        tree.compiler = _Recompiler(self._project, self._built.ptx[number], number)
+        tree.compiler = _Recompiler(self._project, self._built.assembler_logs[number], number)
         return tree
 
     def _linked(self) -> ptx.Module:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from cuda_clinic import listing
+from cuda_clinic.emulator.naming import demangle
 from cuda_clinic.findings import Finding
 from cuda_clinic.hosts.cpp.builder.sources import ANSWER_CALLER, Listing, Project
 
@@ -16,6 +17,7 @@ _CALLER = re.compile(r"at line (\d+) of (.+)|^([^\n:]+):(\d+):\d+: +required fro
 _MISSING_HEADER = re.compile(r"(\S+): No such file")
 _CUDA_LIBRARY = re.compile(r"(cu(blas|fft|rand|sparse|solver|dnn|tensor|pti|da_profiler)|npp|nccl|nvtx|nvTools|nvrtc)")
 _MACHINE = re.compile(r"No space left|Cannot allocate|out of memory|virtual memory|Killed|died due to signal|ulimit")
+_MANGLED = re.compile(r"\b_Z\w+")
 _MOST_ERRORS = 3
 
 
@@ -77,4 +79,7 @@ def _errors(log: str, files: Listing) -> Iterator[_Error]:
         lines = (start + number for place, number in places if place and (start := files.start_of(place)) is not None)
         yield _Error(path, next(lines, None), " ".join(found["text"].split())[:400])
     if not matches:
-        yield from (_Error("", None, text[:400]) for text in _TOOL_ERROR.findall(log))
+        yield from (
+            _Error("", None, _MANGLED.sub(lambda name: demangle(name[0]), text)[:400])
+            for text in _TOOL_ERROR.findall(log)
+        )

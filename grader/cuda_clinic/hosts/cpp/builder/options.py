@@ -55,9 +55,11 @@ class Options:
         plain, separate = [], False
         targets: list[tuple[str, str]] = []
         for name, value in _pairs(words):
-            if _OTHER_OUTPUT.fullmatch(name):
+            if not name:
+                plain.append(value)
+            elif _OTHER_OUTPUT.fullmatch(name):
                 raise ClinicError(f"Leave out the option `{name}`: the program is always built whole and then run.")
-            if name in _TARGETS:
+            elif name in _TARGETS:
                 targets.append((_TARGETS[name], value))
             elif name in ("-dc", "--device-c", "-rdc", "--relocatable-device-code"):
                 separate = value != "false"
@@ -69,13 +71,14 @@ class Options:
         return [*self.plain, *(self.targets or [f"-arch=sm_{device}"]), *(["-rdc=true"] if self.separate else [])]
 
     def for_emulator(self, device: int) -> list[str]:
+        """The machine code is never run. Making it finds the errors that only the assembler sees."""
         built = max((image.architecture for image in self.images if image.runs_on(device)), default=device)
         kept = [word for word in self.plain if not _GPU_ONLY.fullmatch(word)]
-        return [*kept, f"-gencode=arch=compute_{built},code=compute_{built}", *(["-rdc=true"] if self.separate else [])]
+        return [*kept, f"-gencode=arch=compute_{built},code=sm_{device}", *(["-rdc=true"] if self.separate else [])]
 
 
 def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each option that matters here with its value, and each other word with none."""
+    """Each option that matters here with its value, and each other word with none. Another tool's has no name."""
     rest = iter(words)
     for word in rest:
         name, equals, value = word.partition("=")
@@ -84,7 +87,7 @@ def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str]]:
         else:
             yield word, ""
             if word.startswith("-X") and not equals:  # the next word is another tool's option
-                yield next(rest, ""), ""
+                yield "", next(rest, "")
 
 
 def _images(targets: Sequence[tuple[str, str]]) -> tuple[Image, ...]:

@@ -16,7 +16,7 @@ from cuda_clinic.hosts.cpp.builder import cache
 from cuda_clinic.hosts.cpp.builder.dwarf import read_debug_info
 from cuda_clinic.hosts.cpp.builder.options import Options
 from cuda_clinic.hosts.cpp.builder.sources import Listing, Project
-from cuda_clinic.hosts.cpp.builder.tools import SUPPORT, Tools
+from cuda_clinic.hosts.cpp.builder.tools import LOG, SUPPORT, Tools
 from cuda_clinic.hosts.cpp.compiler import Nvcc, find_nvcc
 from cuda_clinic.hosts.cpp.debuginfo import DebugInfo
 
@@ -61,6 +61,7 @@ class Build:
     program: str = ""  # the path of what was built
     support: str = ""  # the path of the support library
     ptx: tuple[str, ...] = ()  # for each file with device code, in the order in which they register
+    assembler_logs: tuple[str, ...] = ()  # likewise
     constructors: tuple[int, int] = (0, 0)  # the address and size of the table of static constructors
     info: DebugInfo = field(default_factory=DebugInfo)
 
@@ -79,17 +80,6 @@ def build(project: Project) -> Build:
                 shutil.rmtree(cache.folder() / key, ignore_errors=True)  # one whose headers have changed
         support = "" if project.gpu_cuda else str(_support(tools, nvcc))
     return replace(built, program=str(cache.folder() / key / _PROGRAM), support=support)
-
-
-def assembler_log(project: Project, ptx: str) -> str:
-    """What `ptxas -v` says of some PTX that was built from the project; empty if it fails."""
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "unit.ptx")
-        path.write_text(ptx)
-        words = ("-cubin", f"-arch=sm_{project.architecture}", "-Xptxas=-v", path, "-o", path.with_suffix(".cubin"))
-        limits = [word for word in Options.read(project.options).plain if "maxrregcount=" in word]
-        succeeded, log = Tools(project, find_nvcc(), Path(scratch)).attempt(*words, *limits)
-    return log if succeeded else ""
 
 
 def _cached(key: str) -> Build | None:
@@ -135,7 +125,7 @@ def _for_emulator(tools: Tools, nvcc: Nvcc, folder: Path) -> Build:
     project, library = tools.project, folder / _PROGRAM
     options = Options.read(project.options).for_emulator(project.architecture)
     is_debug = project.debug or "-G" in options
-    objects, files = tools.compile([*options, _HOST_OPTIONS, "-G" if is_debug else "-lineinfo"])
+    objects, files = tools.compile([*options, _HOST_OPTIONS, "-Xptxas=-v", "-G" if is_debug else "-lineinfo"])
     support = _support(tools, nvcc)
     wanted = _symbols(objects, defined=False) - _symbols([*objects, support], defined=True)
     names = sorted(filter(_CUDA_FUNCTION.match, wanted))
@@ -146,9 +136,12 @@ def _for_emulator(tools: Tools, nvcc: Nvcc, folder: Path) -> Build:
     tools.run(*objects, glue, support, *_for_linker(options), *linking, "-o", library)
     with library.open("rb") as file:
         info = read_debug_info(file, files.start_of)
-    texts = (path.read_text(errors="replace") for each in objects for path in each.parent.glob("*.ptx"))
-    ptx = tuple(_on_listing_lines(text, files.start_of) for text in texts)
-    return replace(_described(files), ptx=ptx, constructors=_defer_constructors(library), info=info)
+    paths = [path for each in objects for path in each.parent.glob("*.ptx")]
+    ptx = tuple(_on_listing_lines(path.read_text(errors="replace"), files.start_of) for path in paths)
+    logs = tuple(path.with_name(LOG).read_text() for path in paths)
+    return replace(
+        _described(files), ptx=ptx, assembler_logs=logs, constructors=_defer_constructors(library), info=info
+    )
 
 
 def _for_linker(options: Sequence[str]) -> list[str]:

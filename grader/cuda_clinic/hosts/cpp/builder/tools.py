@@ -15,6 +15,7 @@ from cuda_clinic.hosts.cpp.builder.sources import ANSWER_CALLER, CELL, Listing, 
 from cuda_clinic.hosts.cpp.compiler import Nvcc
 
 SUPPORT = Path(__file__).parents[1] / "support"
+LOG = "unit.log"
 _MOST_BYTES = 8 << 30  # of addresses, for each of the compiler's processes
 _MOST_SECONDS = 120  # of processor time, likewise
 
@@ -29,7 +30,7 @@ class Tools:
     def __init__(self, project: Project, nvcc: Nvcc, scratch: Path) -> None:
         self.project, self.scratch, self._nvcc = project, scratch, nvcc
 
-    def attempt(self, *words: str | Path) -> tuple[bool, str]:
+    def _attempt(self, *words: str | Path) -> tuple[bool, str]:
         """Whether nvcc succeeded, and what it printed."""
         done = subprocess.run(
             [self._nvcc.path, *self._nvcc.options, *words],
@@ -46,14 +47,15 @@ class Tools:
             raise BuildFailed(Finding("unsupported", "error", None, message))
         return done.returncode == 0, done.stdout
 
-    def run(self, *words: str | Path) -> None:
-        """Run nvcc on the student's code. Raises BuildFailed."""
-        succeeded, log = self.attempt(*words)
+    def run(self, *words: str | Path) -> str:
+        """Run nvcc on the student's code, and return what it printed. Raises BuildFailed."""
+        succeeded, log = self._attempt(*words)
         if not succeeded:
             raise explain(log, self.project, self.listing)
+        return log
 
     def run_on_ours(self, *words: str | Path) -> None:
-        succeeded, log = self.attempt(*words)
+        succeeded, log = self._attempt(*words)
         if not succeeded:
             raise MachineError(f"The C++ compiler does not work here: {log.strip()[-400:]}")
 
@@ -61,7 +63,7 @@ class Tools:
         return Listing(self.project, paths, [*self._nvcc.folders, self.scratch])
 
     def compile(self, options: Sequence[str]) -> tuple[list[Path], Listing]:
-        """An object file for each source file, each in a folder with nvcc's intermediate files."""
+        """An object file for each source file, each in a folder with nvcc's intermediate files and its log."""
         objects, read = [], []
         for number, source in enumerate([str(self._first_file()), *self.project.other_files]):
             folder = self.scratch / str(number)
@@ -69,7 +71,7 @@ class Tools:
             objects.append(folder / "unit.o")
             beside = ["-I", os.path.dirname(self.project.path) or "."] if number == 0 else []
             kept = ["--keep", "--keep-dir", str(folder), "-MD", "-MF", str(folder / "unit.d")]
-            self.run("-c", source, "-o", objects[-1], *beside, *options, *kept)
+            (folder / LOG).write_text(self.run("-c", source, "-o", objects[-1], *beside, *options, *kept))
             words = re.findall(r"(?:\\.|[^\s\\])+", (folder / "unit.d").read_text(errors="surrogateescape"))
             read += [re.sub(r"\\(.)", r"\1", word) for word in words]
         return objects, self.listing([*self.project.other_files, *read])
