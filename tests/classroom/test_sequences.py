@@ -88,9 +88,13 @@ class Model:
         return scores
 
     def submit(self):
+        for name in self.random.sample(sorted(self.students), 2):
+            self.upload(self.students[name], pdf_share=0.8 if name == "s-3" else 0.1)
+
+    def upload(self, student, pdf_share):
         choose = self.random.choice
         late = self.random.random() < 0.25
-        if self.random.random() < 0.2:
+        if self.random.random() < pdf_share:
             upload = Upload("work.pdf", f"%PDF-{choose('12')}", late, {})
         else:
             texts = {name: choose([RIGHT[name], answer(name, UNGUARDED)]) for name in RIGHT}
@@ -102,7 +106,7 @@ class Model:
             padded = {name: text + choose(["", "\n"]) for name, text in texts.items()}
             upload = Upload(FILE, self.term.notebook(padded, written and written + choose(["", "\n"])), late, answers)
         self.uploads += 1
-        choose(list(self.students.values())).uploaded = self.uploads, upload
+        student.uploaded = self.uploads, upload
 
     def collect(self):
         sent = {name: student.uploaded for name, student in self.students.items() if student.uploaded}
@@ -157,12 +161,15 @@ class Model:
             assert bool(row.unmarked) == (row.student in report.unmarked)
 
     def mark(self):
+        for name in self.random.sample(sorted(self.students), 2):
+            self.mark_one(name, self.students[name])
+
+    def mark_one(self, name, student):
         """The formgrader shows the work as it was last graded, even if newer work has been collected since."""
-        name, student = self.random.choice(list(self.students.items()))
         if self.interrupted or not (student.graded and student.graded[0]):
             return
         cells = [cell for cell in self.cells if EXTRA not in cell or student.graded[1] == self.revision]
-        for cell in self.random.choice([cells, [WRITTEN], cells[:1]]):
+        for cell in self.random.choice([cells, cells, [WRITTEN], cells[:1]]):
             student.marks[cell] = self.random.choice([0, 0.5, 1]), student.graded[0].shown(cell)
             self.term.mark(name, cell, student.marks[cell][0])
         student.last_score = None
