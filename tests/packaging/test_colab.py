@@ -19,6 +19,7 @@ from cuda_clinic.hosts.cpp import compiler
 from cuda_clinic.packaging import colab, colab_setup
 from cuda_clinic.packaging.archive import zipped
 from tests.install.support import LESSON, ROOT, UV, call, clean_variables
+from tests.packaging import cpp_lesson
 from tests.packaging.support import answered, package, solutions
 
 # What the runtime with a GPU had besides, while it was on CUDA 12.
@@ -113,6 +114,15 @@ def test_only_what_is_missing_is_installed_and_cuda_follows_colabs(monkeypatch, 
     assert colab_setup._missing({"numpy": "2.1.3", **installed}) == ["msgspec>=1", *cuda.split()]
 
 
+def colabs_python(tmp_path, more):
+    newer = subprocess.run([*UV[:-1], "python", "find", "--no-project", "3.13"], capture_output=True, text=True).stdout
+    python = tmp_path / "venv/bin/python"
+    call(*UV, "venv", "--seed", "--python", newer.strip() or sys.executable, "venv", cwd=tmp_path)
+    pins = ["--requirement", Path(__file__).with_name("colab-pins.txt"), *map("==".join, more.items())]
+    call(*UV, "pip", "install", "--python", python, *pins, cwd=tmp_path)
+    return python
+
+
 def run_all(python, cells, folder):
     """Each code cell's outputs, from one kernel that believes a person is watching, and has no nvcc to begin with."""
     spec = folder / "kernels/colab"
@@ -144,11 +154,7 @@ def run_all(python, cells, folder):
     "more", [pytest.param({}, id="cpu"), pytest.param(CUDA_12, id="cuda12", marks=pytest.mark.slow)]
 )
 def test_a_lesson_is_taken_with_colabs_packages_and_then_graded(notebook, tmp_path, more):
-    newer = subprocess.run([*UV[:-1], "python", "find", "--no-project", "3.13"], capture_output=True, text=True).stdout
-    python = tmp_path / "venv/bin/python"
-    call(*UV, "venv", "--seed", "--python", newer.strip() or sys.executable, "venv", cwd=tmp_path)
-    pins = ["--requirement", Path(__file__).with_name("colab-pins.txt"), *map("==".join, more.items())]
-    call(*UV, "pip", "install", "--python", python, *pins, cwd=tmp_path)
+    python = colabs_python(tmp_path, more)
 
     def freeze():
         return set(call(*UV[:-1], "pip", "freeze", "--python", python, cwd=tmp_path).splitlines())
@@ -183,3 +189,15 @@ def test_a_lesson_is_taken_with_colabs_packages_and_then_graded(notebook, tmp_pa
         call(*clinic, "grade", LESSON, "--on", "emulator", "--json", cwd=tmp_path / "course", **variables)
     )
     assert [(row["points"], row["flags"]) for row in graded["students"]] == [(graded["max_points"], [])]
+
+
+@pytest.mark.install
+@pytest.mark.sandbox
+@pytest.mark.slow
+def test_a_cpp_lesson_brings_nvcc(tmp_path):
+    course = cpp_lesson.make_course(tmp_path / "course")
+    notebook = package("colab", tmp_path / "lesson.ipynb", lesson=cpp_lesson.NAME, course=course)
+    cells = [cell["source"] for cell in answered(notebook, {"twice": cpp_lesson.SOLUTION})["cells"]]
+    *_, checked = run_all(colabs_python(tmp_path, {}), cells, tmp_path)
+    assert "2 of 2" in checked
+    assert (tmp_path / "venv/nvcc").is_dir()

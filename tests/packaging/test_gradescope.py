@@ -10,6 +10,7 @@ from cuda_clinic.runner import Runner
 from cuda_clinic.runner.sandbox import OtherUser
 from tests.install.debian import Debian
 from tests.install.support import LESSON
+from tests.packaging import cpp_lesson
 from tests.packaging.support import answered, package, solutions
 
 FIRST, SECOND, THIRD, *_ = SOLVED = solutions()
@@ -141,3 +142,16 @@ def test_the_zips_own_scripts_grade_in_a_clean_system(archive, tmp_path):
 
     (root / "source/seconds.txt").write_text("0.01")
     assert set(scores(autograde(debian)).values()) == {None}
+
+
+@pytest.mark.install
+@pytest.mark.root
+@pytest.mark.sandbox
+@pytest.mark.slow
+def test_cpp_is_graded_there_within_the_default_memory(tmp_path):
+    course = cpp_lesson.make_course(tmp_path / "course")
+    path = package("gradescope", tmp_path / "autograder.zip", lesson=cpp_lesson.NAME, course=course)
+    debian = build_image(tmp_path, zipfile.ZipFile(path))
+    hand_in(debian.root / "autograder", {}, cpp_lesson.NAME)
+    (test,) = autograde(debian)["tests"]
+    assert (test["score"], "host-pointer" in test["output"]) == (0, True)
