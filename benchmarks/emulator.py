@@ -18,14 +18,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
 import psutil
 
-from cuda_clinic.emulator import Argument, Device, Limits
+from cuda_clinic.emulator import Allocation, Argument, Device, Limits
 from cuda_clinic.emulator.compile import compile_cuda, warm
 from cuda_clinic.emulator.parse import parse
 from emulator_kernels import CASES, CUDA, OPENCL, PRODUCT, PRODUCT_IN_C, Case, Problem
@@ -39,7 +38,7 @@ class Result:
     first: float  # seconds
     later: float
     checked: str = ""  # the blocks that were checked in full
-    memory: float = 0  # the growth of the process, over the size of the arrays
+    memory: str = ""  # how far the process grew, and for what size of arrays
 
 
 Peer = Callable[[Case, Problem, Clock], Result]
@@ -51,38 +50,46 @@ def expect(problem: Problem, output: np.ndarray) -> None:
 
 
 @contextmanager
-def watching_memory(peak: list[int]) -> Iterator[None]:
+def watching_memory() -> Iterator[list[int]]:
+    """The process's resident bytes: at the start, and then every few milliseconds."""
+
     def watch() -> None:
-        while not done.wait(0.02):
-            peak[0] = max(peak[0], process.memory_info().rss)
+        while not done.wait(0.01):
+            sizes.append(process.memory_info().rss)
 
     done, process = threading.Event(), psutil.Process()
+    sizes = [process.memory_info().rss]
     threading.Thread(target=watch, daemon=True).start()
-    yield
+    yield sizes
     done.set()
 
 
 def emulator(case: Case, problem: Problem, clock: Clock) -> Result:
-    warm()
-    before, nbytes = psutil.Process().memory_info().rss, sum(array.nbytes for array in problem.arrays)
-    device = Device(limits=Limits(memory=4 << 30, blocks="auto"))
-    allocations = [device.memory.allocate(array.nbytes) for array in problem.arrays]
-    arguments = [Argument(value.to_bytes(8, "little")) for value in (*(a.address for a in allocations), problem.size)]
-    kernel, seconds, peak = None, [], [before]
-    for _ in range(2 if nbytes > 4 << 20 else 6):
-        with watching_memory(peak):
-            for allocation, array in zip(allocations, problem.arrays, strict=True):
-                allocation.dtype = array.dtype
-                device.copy(allocation.address, array.ctypes.data, array.nbytes)
-            start, coverage = clock(), device.coverage
-            kernel = kernel or device.load(parse(compile_cuda(f"{CUDA}KERNEL{case.source}").ptx)).kernels["k"]
-            device.launch(kernel, problem.grid, problem.block, arguments)
-            seconds.append(clock() - start)
+    def upload(array: np.ndarray, allocation: Allocation) -> Allocation:
+        allocation.dtype = array.dtype
+        device.copy(allocation.address, array.ctypes.data, array.nbytes)
+        return allocation
+
+    def launch(start: float) -> float:
+        values = (*(allocation.address for allocation in allocations), problem.size)
+        device.launch(kernel, problem.grid, problem.block, [Argument(value.to_bytes(8, "little")) for value in values])
         device.streams.synchronize()
-        np.testing.assert_equal(device.findings, [])
+        return clock() - start
+
+    warm()
+    device, nbytes = Device(limits=Limits(memory=4 << 30, blocks="auto")), sum(each.nbytes for each in problem.arrays)
+    with watching_memory() as sizes:
+        allocations = [upload(array, device.memory.allocate(array.nbytes)) for array in problem.arrays]
+        start = clock()
+        kernel = device.load(parse(compile_cuda(f"{CUDA}KERNEL{case.source}").ptx)).kernels["k"]
+        first = launch(start)
+    checked, later = f"{device.coverage.checked:,} of {device.coverage.blocks:,}", []
+    for _ in range(1 if nbytes > 4 << 20 else 5):
         expect(problem, allocations[-1].data)
-    checked = f"{device.coverage.checked - coverage.checked:,} of {prod(problem.grid):,}"
-    return Result(seconds[0], median(seconds[1:]), checked, (peak[0] - before) / nbytes)
+        upload(problem.arrays[-1], allocations[-1])
+        later.append(launch(clock()))
+    np.testing.assert_equal(device.findings, [])
+    return Result(first, median(later), checked, f"{(max(sizes) - sizes[0]) >> 20:,} for {nbytes >> 20:,}")
 
 
 def opencl(case: Case, problem: Problem, clock: Clock, vendor: str, launches: int) -> Result:
@@ -152,7 +159,7 @@ def heading(*names: str) -> None:
 
 
 def large_table(cases: Sequence[Case], clock: Clock, alone: bool) -> None:
-    heading("Kernel", "Threads", "Blocks checked in full", "Emulator, s", "PoCL, s", "Times as long", "Memory")
+    heading("Kernel", "Threads", "Blocks checked in full", "Emulator, s", "PoCL, s", "Times as long", "Memory, MiB")
     ratios, product = [], None
     for case in cases:
         ours = measure(emulator, case, case.large, clock)
@@ -165,7 +172,7 @@ def large_table(cases: Sequence[Case], clock: Clock, alone: bool) -> None:
             ours.checked,
             *times,
             "{:.2f} ({:.2f})".format(*ratios[-1]),
-            f"{ours.memory:.1f}",
+            ours.memory,
         )
         product = (case, ours) if case.source == PRODUCT else product
     row("Geometric mean", "", "", "", "", "{:.2f} ({:.2f})".format(*map(geometric_mean, zip(*ratios, strict=True))), "")

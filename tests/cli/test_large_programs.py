@@ -86,6 +86,7 @@ def test_a_notebook_runs_as_one_program_with_findings_by_cell_and_line(tmp_path)
     assert [(each["kind"], each["file"], each["line"]) for each in printed["findings"]] == [
         ("out-of-bounds", "cell 3", 4)
     ]
+    assert "line 1 of cell 4" in printed["findings"][0]["message"]
     assert (printed["error_file"], printed["error_line"]) == ("cell 5", 3)
     assert printed["notes"][0] == "These were skipped: shell commands, `%matplotlib` in cell 2."
 
@@ -100,6 +101,8 @@ def test_a_notebook_runs_as_one_program_with_findings_by_cell_and_line(tmp_path)
         ("%%timeit -n 5 a = 2\nresult = a\n%env A=b", 2),
         ("\n%%time\nresult = 4", 4),
         ("result = !ls", []),
+        ("#@title Set up\n%%capture\npip install cupy\nresult = 6", 6),
+        ("  a = 1\n  result = a", 1),
         ("!pip install \\\n  numpy\nresult = 1\nlen?", 1),
         ("result = '''\n%d\n!x'''\n%who", "\n%d\n!x"),
         ("result = (7\n%4)", 3),

@@ -6,18 +6,23 @@ from the top, Markdown included.
 
 import ast
 import re
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from textwrap import dedent
 
 from cuda_clinic import listing
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.cells import Cell
+from cuda_clinic.findings import Run
 from cuda_clinic.magic import MAGIC_LINE
 
 _PRELUDE = "display = print"
 _RUN_ONCE = ("time", "timeit", "prun", "capture")
-_CELL_MAGIC = re.compile(r"(\s*)%%(\w+)[ \t]*(.*)")
-_ESCAPED = re.compile(r"(?P<indent>\s*)(?:(?P<target>[\w., ]+?)\s*=\s*)?(?:%(?P<magic>\w+)\s*(?P<rest>.*)|!.*)")
+_CELL_MAGIC = re.compile(r"((?:[ \t]*(?:#.*)?\n)*)[ \t]*%%(\w+)[ \t]*(.*)")
+_ESCAPED = re.compile(
+    r"(?P<indent>\s*)(?:(?P<target>[\w., ]+?)\s*=\s*)?(?:%(?P<magic>\w+)\s*(?P<rest>.*)|(?:!|pip |conda ).*)"
+)
 _HELP = re.compile(r"(\s*)(\?{1,2}[\w.*]+|[\w.*]+\?{1,2})\s*")
 _TIMEIT_OPTIONS = re.compile(r"(?:-[qotc]*[nrp]\s*\d+\s*|-[qotc]+(?:\s+|$))*")
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+$", re.MULTILINE)
@@ -31,6 +36,13 @@ class NotebookProgram:
     source: str = ""  # as it is run
     shown: str = ""  # as it was written
     notes: list[str] = field(default_factory=list)  # about what is not run as Jupyter would
+
+    def as_written(self, run: Run) -> Run:
+        """The run with the notebook's own text, and with its messages' lines counted in their cells."""
+        if not self.shown:
+            return run
+        named = (replace(each, message=listing.with_file_names(self.shown, each.message)) for each in run.findings)
+        return replace(run, source=self.shown, findings=tuple(named))
 
 
 def as_program(cells: Sequence[Cell], name: str) -> NotebookProgram:
@@ -65,7 +77,7 @@ def _plain(source: str, skipped: list[str]) -> str:
             return f"{space}with open({path!r}, {mode!r}) as _file: _file.write({text!r}){blank}"
         skipped.append(f"`%%{name}`")
         return "\n" * source.count("\n")
-    lines = source.split("\n")
+    lines = (dedent(source) if source.lstrip("\n").startswith((" ", "\t")) else source).split("\n")
     while (at := _first_error(lines)) is not None:
         end = next((number for number in range(at, len(lines)) if not lines[number].endswith("\\")), at)
         replacement = _unescaped("".join(line.removesuffix("\\") for line in lines[at : end + 1]), skipped)
@@ -77,7 +89,10 @@ def _plain(source: str, skipped: list[str]) -> str:
 
 def _first_error(lines: list[str]) -> int | None:
     try:
-        ast.parse("\n".join(lines))
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse("\n".join(lines))
+    except (ValueError, RecursionError, MemoryError):  # running the program will report it
+        return None
     except SyntaxError as error:
         at = min(error.lineno or 1, len(lines)) - 1
         while at and lines[at - 1].endswith("\\"):

@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -65,7 +65,7 @@ def run(
             cpp=cpp,
             blocks=parse_blocks(blocks),
         )
-    result = replace(result, source=book.shown or result.source)
+    result = book.as_written(result)
     if result.figures:
         _save_figures(result.figures, figures)
     if as_json:
