@@ -9,7 +9,7 @@ from cuda_clinic.classroom.collect import collect
 from cuda_clinic.errors import ClinicError
 from tests.classroom.downloads import download, set_due
 from tests.classroom.planted import FILE, NAME, RIGHT, WRITTEN
-from tests.classroom.term import zipped
+from tests.classroom.term import Term, zipped
 
 HALF = {"double": RIGHT["double"]}
 GROUP_SHEET = """Identifier,Full name,Email address,Status,Group,Grade,Maximum grade,Last modified (grade)
@@ -299,3 +299,24 @@ def test_the_report_has_no_backticks_and_no_advice_for_students(term):
     page = (term.root / "report.html").read_text()
     assert "al.pdf is a PDF, not a notebook or a script. Mark it" in page
     assert ("`" in page, "JupyterLab" in page, "clinic grade</code>" in page) == (False, False, True)
+
+
+@pytest.mark.nvcc
+def test_a_cpp_file_is_collected_and_judged(course):
+    term = Term(course)
+    in_cpp = 'cpp="void triple(const int* x, int* y, int n)", harness=call'
+    call = "def call(answer, x):\n    y = np.zeros_like(x)\n    answer(x, y, len(x))\n    return y\n"
+    term.edit("exercises.py", "LESSON =", f"from dataclasses import replace\n{call}LESSON =")
+    term.edit("exercises.py", 'scaling("triple", 3)', f'replace(scaling("triple", 3), {in_cpp})')
+    program = """__global__ void scale(int* x, int n) { if (threadIdx.x < n) x[threadIdx.x] *= 3; }
+    void triple(const int* x, int* y, int n) {
+        int* d;
+        cudaMalloc(&d, 4 * n);
+        cudaMemcpy(d, x, 4 * n, cudaMemcpyHostToDevice);
+        scale<<<1, 64>>>(d, n);
+        cudaMemcpy(y, d, 4 * n, cudaMemcpyDeviceToHost);
+        cudaFree(d);
+    }"""
+    term.collect({"al_1_2_mine.cu": program, f"al_1_3_{FILE}": term.notebook(HALF)})
+    term.grade()
+    assert term.scores() == {"al-1": 5}
