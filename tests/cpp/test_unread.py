@@ -39,3 +39,12 @@ def test_the_first_failure_is_named_and_reading_the_last_error_counts():
         finding = unread.take()
         assert (finding.line, finding.count) == (2, 1 if is_read else 3)
         assert "the launch of `k` on line 2, with `cudaErrorInvalidConfiguration`" in finding.message
+
+
+@pytest.mark.parametrize(("call", "line"), [("if (cudaSetDevice(9))", None), ("cudaSetDevice(9);", 2)])
+def test_clearing_the_last_error_is_no_failure_of_its_own(call, line):
+    unread = UnreadErrors(f"int main() {{\n{call}\ncudaGetLastError();\n}}")
+    unread.returned("cudaSetDevice", 2, 101)
+    unread.returned("cudaGetLastError", 3, 101)
+    finding = unread.take()
+    assert (finding and (finding.line, finding.count)) == (line and (line, 1))

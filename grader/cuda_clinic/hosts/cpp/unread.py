@@ -14,6 +14,7 @@ from cuda_clinic.findings import Finding, other_lines
 from cuda_clinic.hosts.cpp.errors import error_name, error_text
 
 _DISCARDING = ("expression_statement", "comma_expression")
+_REPEATING = ("cudaGetLastError", "cudaPeekAtLastError")  # they give the code of a call that is already counted
 
 
 @dataclass
@@ -37,7 +38,7 @@ class UnreadErrors:
         if not self._is_discarded(function, line):
             self._unread.pop(status, None)
             self._read |= {status} if launched_on else set()  # every later call repeats a kernel's fault
-        elif status not in self._read:
+        elif status not in self._read and (launched_on or function not in _REPEATING):
             self._add(status, _Failure(f"`{function}`", line, launched_on, is_launch=False))
 
     def launch_failed(self, kernel: str, line: int | None, status: int) -> None:
