@@ -8,9 +8,11 @@ from cuda_clinic.authoring.build import build, orphans
 from cuda_clinic.authoring.catalog import Catalog
 from cuda_clinic.authoring.regions import solution_of
 from cuda_clinic.authoring.scaffold import scaffold
+from cuda_clinic.authoring.secrecy import released_solutions
 from cuda_clinic.authoring.source import Source
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.setup import create_course
+from cuda_clinic.exercises.lessons import bundled
 from tests.authoring.support import NAME, change_cell, contents, replace, run_module
 
 NOTEBOOK = f"{NAME}.ipynb"
@@ -61,6 +63,10 @@ def test_a_release_without_a_source_is_noticed(catalog, lesson):
         ("exercises.py", 'explanation="', 'explanation="" and "', "has no explanation"),
         ("exercises.py", "points=2", "points=3", "worth 3 in exercises.py but 2 in its test cell"),
         ("exercises.py", "points=2", "points=2, kernel_outputs=('y',)", "`y` in `kernel_outputs`"),
+        ("exercises.py", "points=2", "points=2, cpp='void scaled()'", "is in C++ and has no `harness`"),
+        ("exercises.py", "points=2", "points=2, cpp='void scaled()'", "`%%exercise scaling-fix --cpp`"),
+        ("exercises.py", "points=2", "points=2, cpp='void rescaled()'", "must declare its function, `scaled`"),
+        (NOTEBOOK, "%%exercise scaling-fix", "%%exercise scaling-fix --cpp", "declaration, as `cpp=`"),
         ("exercises.py", "points=2", "pionts=2", "unexpected keyword argument 'pionts'"),
         ("exercises.py", "LESSON =", "LESSON = =", "SyntaxError"),
         ("exercises.py", "answer=2", "answer=3", "has no choice 3"),
@@ -101,6 +107,13 @@ def test_a_copy_of_the_solution_is_found_in_a_cell_or_a_file(catalog, lesson):
         f"the solution of `scaling-fix` leaks into the release, in {place}. Remove it from there"
         for place in ("cell 5", "scratch.py")
     ]
+
+
+def test_a_cpp_solution_is_a_leak_even_without_its_main():
+    source = Source.read(bundled("solutions") / "14-cuda-cpp")
+    without_main = solution_of(source.answer("cpp-owner")).partition("int main(")[0]
+    (leak,) = released_solutions(source, {"notes.cu": without_main.encode()})
+    assert leak.startswith("the solution of `cpp-owner` leaks into the release, in notes.cu")
 
 
 def test_hints_that_quote_the_fix_are_a_leak(catalog, lesson):

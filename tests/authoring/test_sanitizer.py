@@ -5,6 +5,7 @@ from cuda_clinic.authoring.replay import FINISHED
 from cuda_clinic.authoring.sanitizer import find_sanitizer, sanitizer_faults
 from cuda_clinic.authoring.source import Source
 from cuda_clinic.errors import MachineError
+from cuda_clinic.exercises.lessons import bundled
 
 
 def faults(folder, old="", new=""):
@@ -51,3 +52,15 @@ def test_the_real_sanitizer_passes_the_solution_and_sees_a_missing_guard(lesson)
         pytest.skip(str(error))
     assert faults(lesson) == ""
     assert "Invalid __global__" in faults(lesson, "if (i < n) ", "")
+
+
+@pytest.mark.gpu
+@pytest.mark.nvcc
+def test_the_real_sanitizer_sees_an_uninitialised_read_in_cpp():
+    try:
+        find_sanitizer()
+    except MachineError as error:
+        pytest.skip(str(error))
+    source = Source.read(bundled("solutions") / "14-cuda-cpp")
+    wrong = solution_of(source.answer("cpp-host-buffer")).replace("cudaMemset(d_samples, 0, bytes);", "")
+    assert "Uninitialized" in "".join(sanitizer_faults("initcheck", source.lesson, "cpp-host-buffer", wrong, seed=0))

@@ -4,8 +4,10 @@ from dataclasses import replace as changed
 import pytest
 
 from cuda_clinic.authoring.demos import backends_for, recording_faults, symptom_faults
+from cuda_clinic.authoring.reports import claims_report, report_text
 from cuda_clinic.authoring.source import ProgramCell, Source
 from cuda_clinic.authoring.verify import Options, verify
+from cuda_clinic.errors import MachineError
 from cuda_clinic.exercises import Demo, Recording, Symptom, load_lesson, load_recordings, save_recordings
 from cuda_clinic.findings import Finding, Run
 from tests.authoring.support import NAME, change_cell, replace, run_module
@@ -50,7 +52,7 @@ def test_each_false_claim_is_named_and_the_true_ones_are_not(catalog, lesson):
     ],
 )
 def test_a_pinned_demo_never_goes_to_the_gpu(named, without_gpu, with_gpu):
-    program = ProgramCell("demo", None, named, False)
+    program = ProgramCell("demo", None, named, False, False)
     assert (backends_for(program, "emulator"), backends_for(program, "gpu")) == (without_gpu, with_gpu)
 
 
@@ -96,3 +98,14 @@ def test_record_saves_what_the_gpu_showed(catalog, lesson):
     recording = load_recordings(load_lesson(lesson))["short-grid"]
     assert recording.stdout == "36 elements were never written\n"
     assert "NVIDIA" in recording.device or "Tesla" in recording.device
+
+
+def test_without_a_compiler_a_cpp_demonstration_is_listed_as_not_tried(catalog, lesson, monkeypatch):
+    def find_nvcc():
+        raise MachineError("No g++.")
+
+    monkeypatch.setattr("cuda_clinic.authoring.verify.find_nvcc", find_nvcc)
+    change_cell(lesson, "demo-short-grid", lambda cell: cell.update(source="%%cuda short-grid --cpp\nint main() {}"))
+    report = claims_report(catalog, lesson, Options(), None)
+    assert not [subject for subject in report["checks"] if "demo" in subject]
+    assert report_text(report, "emulator").endswith("on the emulator\n  demo `short-grid` was not tried: No g++.")

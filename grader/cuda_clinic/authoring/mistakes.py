@@ -17,7 +17,7 @@ HINTS = 3
 
 
 def mistakes_in(source: Source) -> list[str]:
-    checks = (_declarations, _shared_ids, _ids, _answer_cells, _points, _housekeeping)
+    checks = (_declarations, _shared_ids, _ids, _answer_cells, _languages, _points, _housekeeping)
     return [mistake for check in checks for mistake in check(source)]
 
 
@@ -47,6 +47,10 @@ def _declarations(source: Source) -> Iterator[str]:
             yield f"{name} has no explanation. Say why the fix works"
         if not exercise.points > 0:
             yield f"{name} is worth {exercise.points} points. Give it more than none"
+        if exercise.cpp and not exercise.harness:
+            yield f"{name} is in C++ and has no `harness`. Write one that makes the output arrays and calls the answer"
+        if exercise.cpp and not re.search(rf"\b{re.escape(exercise.function)}\s*\(", exercise.cpp):
+            yield f"the `cpp` of {name} must declare its function, `{exercise.function}`"
         for output in sorted(set(exercise.kernel_outputs or ()) - set(exercise.outputs)):
             yield f"{name} lists `{output}` in `kernel_outputs` but not in `outputs`"
     for prediction in declared.predictions:
@@ -99,6 +103,16 @@ def _answer_cells(source: Source) -> Iterator[str]:
             yield f"{name} has no solution region. Put the fix between BEGIN SOLUTION and END SOLUTION"
         elif starter_of(text).split() == solution_of(text).split():
             yield f"the starter of {name} is its solution. Put the bug after the STARTER line"
+
+
+def _languages(source: Source) -> Iterator[str]:
+    """The judge goes by exercises.py and a trial run by the cell's first line, so the two must agree."""
+    declared = {exercise.id: bool(exercise.cpp) for exercise in source.lesson.exercises}
+    for program in source.answers:
+        if declared.get(program.id) and not program.is_cpp:
+            yield f"`{program.id}` is an exercise in C++. Start its cell with `%%exercise {program.id} --cpp`"
+        elif program.is_cpp and declared.get(program.id) is False:
+            yield f"`%%exercise {program.id}` has `--cpp`. Give its Exercise the function's declaration, as `cpp=`"
 
 
 def _points(source: Source) -> Iterator[str]:

@@ -33,7 +33,9 @@ def mutants_report(
 
 def _report(name: str, outcomes: Sequence[Outcome]) -> Report:
     mistakes = [{"subject": outcome.subject, "message": text} for outcome in outcomes for text in outcome.mistakes]
-    return {"name": name, "checks": [outcome.subject for outcome in outcomes], "mistakes": mistakes}
+    report = {"name": name, "checks": [each.subject for each in outcomes if not each.skipped], "mistakes": mistakes}
+    skipped = [{"subject": outcome.subject, "message": outcome.skipped} for outcome in outcomes if outcome.skipped]
+    return {**report, "skipped": skipped} if skipped else report
 
 
 def report_text(report: Report, backend: str) -> str:
@@ -44,6 +46,7 @@ def report_text(report: Report, backend: str) -> str:
         heading = f"{len(lines)} {'mistake' if len(lines) == 1 else 'mistakes'}"
     else:
         heading = f"all {len(report['checks'])} checks hold on the {backend.replace('gpu', 'GPU')}"
+    lines += [f"{each['subject']} was not tried: {each['message']}" for each in report.get("skipped", ())]
     return "\n  ".join([f"{report['name']}: {heading}", *lines])
 
 

@@ -29,7 +29,7 @@ def released_solutions(source: Source, files: Mapping[str, bytes]) -> Iterator[s
 def _secrets(source: Source) -> Iterator[tuple[str, list[str], str]]:
     """Each secret's name and lines, and the one released text that may hold them all: its own starter."""
     for program in source.answers:
-        judged = re.split(r"^if __name__", solution_of(program.cell.source), flags=re.MULTILINE)[0]
+        judged = re.split(r"^(?:if __name__|int main\()", solution_of(program.cell.source), flags=re.MULTILINE)[0]
         yield f"the solution of `{program.id}`", _lines(judged), _without_spaces(starter_of(program.cell.source))
     for cell in source.cells:
         if cell.cell_type == "markdown" and grading(cell).get("solution"):

@@ -20,6 +20,7 @@ class ProgramCell:
     cell: NotebookNode
     backends: tuple[str, ...]
     debug: bool
+    is_cpp: bool
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Source:
         magic = parse_magic(cell.source) if cell.cell_type == "code" else None
         if magic and magic.id:
             programs = self.answers if magic.name == "exercise" else self.demos
-            programs.append(ProgramCell(magic.id, cell, tuple(magic.backends), magic.debug))
+            programs.append(ProgramCell(magic.id, cell, tuple(magic.backends), magic.debug, magic.cpp is not None))
 
     def answer(self, exercise: str) -> str:
         """The text of an exercise's cell, markers and all."""

@@ -18,6 +18,7 @@ from cuda_clinic.authoring.source import ProgramCell, Source
 from cuda_clinic.errors import ClinicError, MachineError
 from cuda_clinic.exercises import Exercise, LessonFolder, Recording, judge, load_recordings, save_recordings
 from cuda_clinic.findings import Backend
+from cuda_clinic.hosts.cpp.compiler import find_nvcc
 from cuda_clinic.runner import Runner
 
 # The subject of a check, and a function that runs it and yields a message for each mistake.
@@ -41,6 +42,7 @@ class Options:
 class Outcome:
     subject: str
     mistakes: tuple[str, ...] = ()
+    skipped: str = ""  # why the claim was not tried on this machine
 
 
 def verify(catalog: Catalog, folder: Path, options: Options, progress: Progress | None = None) -> list[Outcome]:
@@ -52,6 +54,7 @@ def verify(catalog: Catalog, folder: Path, options: Options, progress: Progress 
     with Runner(folder=folder) as runner:
         lesson_claims = _LessonClaims(release.source, runner, options)
         outcomes += run_all(_try, list(lesson_claims.claims()), options.jobs, progress)
+        outcomes += lesson_claims.skipped
     if options.record:
         lesson_claims.save_recordings()
     return outcomes
@@ -67,16 +70,29 @@ def _try(claim: Claim) -> Outcome:
         return Outcome(subject, (str(error),))
 
 
+def _compiler_problem() -> str:
+    """A CuPy lesson may show a C++ program. Without a compiler, the rest of it can still be proved."""
+    try:
+        find_nvcc()
+    except MachineError as error:
+        return str(error)
+    return ""
+
+
 class _LessonClaims:
     def __init__(self, source: Source, runner: Runner, options: Options) -> None:
         self.source, self.lesson, self.runner, self.options = source, source.lesson, runner, options
         self.recorded: dict[str, Recording] = {}
+        self.skipped: list[Outcome] = []
 
     def claims(self) -> Iterator[Claim]:
         yield "wrong/ and right/", partial(stray_files, self.source)
         if (self.lesson.path / EQUIVALENTS_FILE).exists():
             yield EQUIVALENTS_FILE, partial(stale_records, self.source)
         for program in () if self.options.exercises else self.source.demos:
+            if program.is_cpp and (problem := _compiler_problem()):
+                self.skipped.append(Outcome(f"demo `{program.id}`", skipped=problem))
+                continue
             for backend in backends_for(program, self.options.on):
                 yield f"demo `{program.id}` on {backend}", partial(self._shows_symptom, program, backend)
         if self.lesson.recordings.exists() and not self.options.record:
@@ -90,8 +106,8 @@ class _LessonClaims:
         faults = list(reference_faults(self.lesson, exercise, seed))
         yield "known answers", lambda: known.mistakes
         yield "reference", lambda: faults
-        if faults:
-            return  # verdicts against such a reference would mean nothing
+        if faults or (exercise.cpp and not exercise.harness):
+            return  # verdicts would mean nothing
         solution = known.bases["solution"]
         yield "solution as a script", partial(self._runs_cleanly, solution)
         for answer in known.answers:

@@ -115,8 +115,9 @@ def _for_gpu(tools: Tools, nvcc: Nvcc, folder: Path) -> Build:
     options = Options.read(project.options).for_gpu(project.architecture)
     as_library = ["-Xcompiler=-fPIC"] if project.function else []
     objects, files = tools.compile([*options, *as_library, "-g"])
-    glue = _glue(tools, _ON_GPU + (_POISON if project.function else ""))
-    linking = ["-shared", "-Xlinker=--wrap=cudaMalloc,-Bsymbolic,--no-undefined"] if project.function else []
+    glue = _glue(tools, _ON_GPU + (_POISON if project.function and project.poison else ""))
+    wrap = "--wrap=cudaMalloc," if project.poison else ""
+    linking = ["-shared", f"-Xlinker={wrap}-Bsymbolic,--no-undefined"] if project.function else []
     tools.run(*objects, glue, *_for_linker(options), *linking, "-o", folder / _PROGRAM)
     return _described(files)
 

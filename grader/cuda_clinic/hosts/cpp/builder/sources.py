@@ -27,6 +27,7 @@ class Project:
     debug: bool = False
     function: str = ""  # for an answer: the function to call in place of main
     declaration: str = ""  # and how the exercise declares it
+    poison: bool = True  # for an answer on a GPU: whether new device memory is filled with a pattern
 
 
 class Listing:
