@@ -202,6 +202,8 @@ DEMOS = (
         ),
         gpu=Symptom(prints="as an address: 0x1110111011101110", error="cudaError(IllegalAddress|InvalidAddressSpace)"),
     ),
+    Demo("cpp-broken", emulator=Symptom(error="Segmentation fault", finds=("device-pointer-on-host",))),
+    Demo("cpp-fixed", emulator=Symptom(prints=r"\b0 of 2400 pixels are wrong")),
 )
 
 PREDICTIONS = (

@@ -350,6 +350,11 @@ DEMOS = (
         "nan-without-the-race",
         emulator=Symptom(prints=r"density is NaN: \[7\]\n.*pressure is NaN: +128\b", finds=("non-finite",)),
     ),
+    Demo(
+        "cpp-broken",
+        emulator=Symptom(prints="1970 of 1970 densities are wrong", error="status 1", finds=("host-pointer",)),
+    ),
+    Demo("cpp-fixed", emulator=Symptom(prints=r"\b0 of 1970 densities are wrong")),
 )
 
 PREDICTIONS = (

@@ -178,6 +178,13 @@ DEMOS = (
         emulator=Symptom(prints=r" pixels: host (0x\w+), kernel \1\n&pixels: host (0x\w+), kernel (?!\2\n)"),
     ),
     Demo("parameter-is-a-copy", emulator=Symptom(prints=r"out: +\[0 0 0\]\nsevens: \[1 7 7\]")),
+    Demo(
+        "cpp-broken",
+        emulator=Symptom(
+            prints="10 9 8 7 6 5 4 3 2", error="status 1", finds=("host-pointer", "invalid-free", "unread-error")
+        ),
+    ),
+    Demo("cpp-fixed", emulator=Symptom(prints=r"\b0 of 9 pixels are wrong")),
 )
 
 PREDICTIONS = (

@@ -184,6 +184,8 @@ DEMOS = (
         emulator=Symptom(prints=r"\(16, 16\).*48 of 48 rows\n.*\(32, 8\).*16 of 48 rows"),
     ),
     Demo("grey-test-card", emulator=Symptom(prints=r"stored: \[ +0 +50 100 150 200 250\]")),
+    Demo("cpp-broken", emulator=Symptom(error="status 1", finds=("host-pointer",))),
+    Demo("cpp-fixed", emulator=Symptom(prints=r"\b0 of 3072 pixels are wrong")),
 )
 
 PREDICTIONS = (

@@ -158,6 +158,8 @@ DEMOS = (
         "silent-macro",
         emulator=Symptom(prints=r"release: \[-7 -7 -7\]\n.*INVALID_VALUE.*\ndebug: \[-7", finds=("launch-config",)),
     ),
+    Demo("cpp-broken", emulator=Symptom(prints="^0 of 100 elements are 1", error="status 1", finds=("launch-config",))),
+    Demo("cpp-fixed", emulator=Symptom(prints=r"\b100 of 100 elements are 1")),
 )
 
 PREDICTIONS = (

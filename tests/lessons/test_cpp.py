@@ -4,7 +4,9 @@ import subprocess
 
 import pytest
 
+from cuda_clinic.authoring.source import Source
 from cuda_clinic.hosts.cpp.compiler import find_nvcc
+from cuda_clinic.magic import without_magic
 from tests.lessons.support import CATALOG
 
 PROGRAMS = sorted(CATALOG.sources.glob("*/cpp/*.cu"))
@@ -27,11 +29,12 @@ def test_it_is_one_of_a_pair_and_uses_no_managed_memory(program):
     assert "__managed__" not in text
 
 
-@pytest.mark.nvcc
 @each_program
-def test_it_compiles(program, tmp_path):
-    result = nvcc("-c", program, "-o", tmp_path / "program.o")
-    assert result.returncode == 0, result.stderr
+def test_a_demonstration_runs_it(program):
+    """So `verify` proves what it does. The broken one is in its cell, to be edited, and must be the file's program."""
+    cells = {demo.id: without_magic(demo.cell.source).strip() for demo in Source.read(program.parents[1]).demos}
+    without_header = program.read_text(encoding="utf-8").partition("\n\n")[2].strip()
+    assert cells[f"cpp-{program.stem}"] in (without_header, f'#include "cpp/{program.name}"')
 
 
 @pytest.mark.gpu
