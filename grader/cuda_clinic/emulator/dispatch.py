@@ -176,7 +176,7 @@ class _WholeRun:
         if not self._may_undo:
             return
         affordable = self._affordable()
-        is_large = execution.steps + executor.steps_to_go() / 2 > _MARGIN * affordable  # later laps may be shorter
+        is_large = execution.steps + executor.steps_to_go() > _MARGIN * affordable
         if not is_large and not self.done and execution.steps * max(waves, 8) > affordable:
             is_large = self._is_large(steps_so_far=0)
         if is_large:

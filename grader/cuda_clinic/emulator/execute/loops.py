@@ -124,9 +124,12 @@ class Loops:
         return self._wave.first_step > execution.steps // 2 or (longest is not None and longest.nears_its_end())
 
     def steps_to_go(self) -> float:
-        """Until the counters of the loops that are under way reach their bounds, as far as that is known."""
+        """Until the counters of the loops that are under way reach their bounds, as far as that is known.
+
+        It errs on the low side, since later laps may be shorter, above all where there is an inner loop.
+        """
         counted = (each for each in self._progress.values() if each.facts.counted and each.nears_its_end())
-        return max((each.steps_to_go() or 0 for each in counted), default=0)
+        return max((each.steps_to_go() or 0 for each in counted), default=0) / (2 if len(self._progress) > 1 else 1.2)
 
     def _endless(self, group: Group, progress: LoopProgress, cause: str) -> NoReturn:
         facts = progress.facts

@@ -108,7 +108,7 @@ class LargeLaunch:
         def pause() -> None:
             self._pace.tell(self._next)
             execution.pause_at = execution.steps + most / 8
-            if execution.steps + executor.steps_to_go() / 2 > most and not execution.printed:
+            if execution.steps + executor.steps_to_go() > most and not execution.printed:
                 raise too_much_work(launch.limits.steps)
 
         journal.restart()
