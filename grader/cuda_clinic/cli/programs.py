@@ -53,7 +53,7 @@ def run(
 
     book = as_program(read_notebook(file), file.name) if file.suffix.lower() == ".ipynb" else NotebookProgram()
     source, backend = book.source or read_text(file), choose_backend(on)
-    cpp = Cpp(*context.meta["nvcc"]) if "nvcc" in context.meta else None
+    cpp = Cpp(*context.meta["nvcc"], input_file=_input_file()) if "nvcc" in context.meta else None
     with Runner(Limits.for_one_person(timeout), folder=Path.cwd()) as runner, watching(as_json) as show:
         result = runner.run(
             source,
@@ -85,6 +85,12 @@ def run(
             err.print(f"note: {note}")
         out.print(run_text(result, pictures=pictures))
     raise typer.Exit(1 if result.faulty else 3 if result.unsupported else 0)
+
+
+def _input_file() -> str:
+    """The file after `<`. A pipe will not do: on a GPU the program runs twice, and each run reads all of it."""
+    path = Path("/dev/stdin").resolve()
+    return str(path) if path.is_file() else ""
 
 
 def _save_figures(figures: Sequence[bytes], folder: Path | None) -> None:

@@ -100,6 +100,7 @@ class Cpp:
     options: tuple[str, ...] = ()  # for nvcc
     declaration: str = ""  # of the job's function
     gpu_cuda: int = 0  # the newest CUDA that the GPU runs; the runner sets it
+    input_file: str = ""  # the program's standard input
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,13 @@ class Runtime:
             if finding.kind == kind and mention in finding.message:
                 self.device.findings[number] = replace(finding, message=f"{finding.message}\n{sentence}")
 
+    def place(self, since: int, sentence: str) -> None:
+        """Put the findings that have no line, from the one numbered `since` on, on the running line."""
+        for number, finding in enumerate(self.device.findings[since:], since):
+            if finding.line is None:
+                message = f"{finding.message}\n{sentence}"
+                self.device.findings[number] = replace(finding, line=self.host.line(), message=message)
+
     def unsupported(
         self, headline: str, detail: str = "The program may be right: only a GPU can run it."
     ) -> Unsupported:

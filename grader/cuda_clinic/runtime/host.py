@@ -66,6 +66,10 @@ class Host(Names):
         """The buffers that the program has now."""
         return []
 
+    def is_library_copy(self, source: Allocation, target: int) -> bool:
+        """Whether a copy to a host address is a library's own business, between places that the program cannot see."""
+        return False
+
     def dead_buffer(self, address: int, position: int, verb: str) -> list[str]:
         """If the running copy's destination (position 0) or source (1) is freed host memory, the finding's lines."""
         return []

@@ -22,10 +22,12 @@ def allocate(runtime: Runtime, nbytes: int, space: Space) -> int:
 
 def free(runtime: Runtime, address: int, function: str) -> None:
     """Do what the runtime's `free`, `freeAsync` or `freeHost` does. `function` is the program's name for it."""
+    span = Range.at(runtime, address, 1)
+    if runtime.device.fault and span.allocation:  # the call will fail, but the program has done its part
+        runtime.not_leaks.add(span.allocation)
     runtime.check()
     if not address:
         return
-    span = Range.at(runtime, address, 1)
     allocation, objection = span.allocation, _objection(span, function)
     if objection:
         runtime.report(

@@ -15,6 +15,10 @@ from cuda_clinic.runtime.status import CudaError
 
 _FACTS = json.loads(resources.files(__package__).joinpath("device.json").read_text())
 PROPERTIES: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in _FACTS["properties"].items()}
+# The record has the attributes that CuPy lists, which leaves out the compute capability.
+_ATTRIBUTE_NAMES = {number: name for name, number in _FACTS["attribute_numbers"].items()}
+_ATTRIBUTE_NAMES |= {75: "ComputeCapabilityMajor", 76: "ComputeCapabilityMinor"}
+_LACKED_FEATURES = (120, 121, 125)  # the attributes for clusters, deferred mapping and events between processes
 MEMORY_TYPES = {"pinned": 1, "device": 2, "managed": 3}
 STACK_SIZE, PRINTF_BUFFER_SIZE, HEAP_SIZE = range(3)  # the numbers of `cudaLimit`
 _LIMIT_FIELDS = {STACK_SIZE: "stack", HEAP_SIZE: "heap"}  # of the emulator's `Limits`
@@ -52,9 +56,10 @@ def attributes(runtime: Runtime) -> dict[str, int]:
 
 
 def attribute(runtime: Runtime, number: int) -> int:
-    for name, value in attributes(runtime).items():
-        if _FACTS["attribute_numbers"].get(name) == number:
-            return value
+    if number in _ATTRIBUTE_NAMES:
+        return attributes(runtime)[_ATTRIBUTE_NAMES[number]]
+    if number in _LACKED_FEATURES:
+        return 0
     raise runtime.unsupported(f"the emulator does not know device attribute {number}")
 
 

@@ -195,7 +195,7 @@ def _warn_of_gaps(runtime: Runtime, into: Range, out_of: Range, nbytes: int, lin
     mask = without_padding(undefined, source.dtype, out_of.offset)
     dtype = into.buffer.dtype if into.buffer and into.buffer.dtype is not None else source.dtype
     mask = without_padding(mask, dtype, into.offset)
-    if mask.any():
+    if mask.any() and not runtime.host.is_library_copy(source, into.address):
         itemsize = next((each.itemsize for each in (source.dtype, dtype) if each is not None), 1)
         gap = Gap.at(source, mask, out_of.offset + int(mask.argmax()), itemsize)
         owner = into.buffer.array() if into.buffer else None

@@ -71,7 +71,8 @@ class CppHost(Host):
         function = self.frames[0].function if len(self.frames) > 1 else None
         if function is None or self.info.lines_in(function) > _LONGEST_WRAPPER:
             return None
-        return function.name.partition("<")[0], self.frames[1].line
+        name = function.name.partition("<")[0]
+        return (name, self.frames[1].line) if name.lstrip("~").isidentifier() else None
 
     def stream(self, number: int) -> str:
         name = self.stream_names.get(number)
@@ -175,6 +176,11 @@ class CppHost(Host):
     def host(self, address: int) -> str:
         block = self.process.heap_block(address)
         return self.heap_buffer(block).title if block else super().host(address)
+
+    def is_library_copy(self, source: Allocation, target: int) -> bool:
+        """Thrust fetches results in structs whose padding nothing sets."""
+        buffer = self.buffer(target)
+        return not (self.allocation(source) or (buffer and buffer.name) or self.memory.find(target))
 
     def dead_buffer(self, address: int, position: int, verb: str) -> list[str]:
         block = self.process.heap_block(address)

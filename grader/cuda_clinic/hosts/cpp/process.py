@@ -30,6 +30,7 @@ class Request(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
         ("arguments", c_uint64 * 12),
+        ("thread", c_int64),
         ("result", c_int64),
         ("depth", c_int64),
         ("frames", Frame * 48),

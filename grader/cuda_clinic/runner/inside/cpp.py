@@ -62,6 +62,9 @@ class _Built(Execution):
     def __init__(self, backend: str, job: Job, send: Callable[[Report], None], project: Project) -> None:
         self.project, self.built = project, build(project)
         self.arguments = [os.path.splitext(project.path)[0], *job.arguments]
+        if job.cpp and job.cpp.input_file:
+            with open(job.cpp.input_file, "rb") as file:
+                os.dup2(file.fileno(), 0)
         if job.folder:
             os.chdir(job.folder)
         super().__init__(backend, job, send)

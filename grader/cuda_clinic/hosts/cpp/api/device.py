@@ -5,14 +5,17 @@ from ctypes import c_int
 from cuda_clinic.hosts.cpp.api.state import Int, State
 from cuda_clinic.hosts.cpp.errors import error_name, error_text
 from cuda_clinic.runtime import lifetimes, queries
+from cuda_clinic.runtime.status import CudaError
+
+_MAP_HOST = 8  # the one of the device's flags that is always set
 
 
 def cudaPeekAtLastError(state: State) -> int:
-    return state.last_error
+    return state.thread.last_error
 
 
 def cudaGetLastError(state: State) -> int:
-    status, state.last_error = state.last_error, 0
+    status, state.thread.last_error = state.thread.last_error, 0
     return status
 
 
@@ -73,6 +76,11 @@ def cudaDeviceCanAccessPeer(state: State, slot: int, device: Int, peer: Int) -> 
     state.store(slot, 0, c_int)
 
 
+def cudaDeviceEnablePeerAccess(state: State) -> None:
+    """There is one device, and it is not its own peer."""
+    raise CudaError("cudaErrorInvalidDevice")
+
+
 def cudaDeviceSetLimit(state: State, limit: Int, value: int) -> None:
     queries.set_limit(state.runtime, limit, value)
 
@@ -88,10 +96,27 @@ def cudaRuntimeGetVersion(state: State, slot: int) -> None:
 cudaDriverGetVersion = cudaRuntimeGetVersion
 
 
-def cudaSetDeviceFlags(state: State) -> None:
+def cudaSetDeviceFlags(state: State, flags: Int) -> None:
+    state.runtime.check()
+    state.settings["flags"] = flags
+
+
+def cudaGetDeviceFlags(state: State, slot: int) -> None:
+    state.store(slot, state.settings.get("flags", 0) | _MAP_HOST, c_int)
+
+
+def cudaDeviceSetCacheConfig(state: State, preference: Int) -> None:
+    state.runtime.check()
+    state.settings["cache"] = preference
+
+
+def cudaDeviceGetCacheConfig(state: State, slot: int) -> None:
+    state.store(slot, state.settings.get("cache", 0), c_int)
+
+
+def cudaProfilerStart(state: State) -> None:
     """These calls tune speed or start a profiler, and change no result."""
     state.runtime.check()
 
 
-cudaDeviceSetCacheConfig = cudaDeviceSetSharedMemConfig = cudaSetDeviceFlags
-cudaProfilerStart = cudaProfilerStop = cudaSetDeviceFlags
+cudaProfilerStop = cudaDeviceSetSharedMemConfig = cudaCtxResetPersistingL2Cache = cudaProfilerStart

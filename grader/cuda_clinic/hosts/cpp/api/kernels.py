@@ -72,13 +72,13 @@ def __cudaPushCallConfiguration(
     state: State, grid: int, grid_z: int, block: int, block_z: int, shared_bytes: int, stream: int
 ) -> None:
     given = (*_dim3(grid, grid_z), *_dim3(block, block_z), shared_bytes, stream)
-    state.configurations.append((given, state.host.frames))
+    state.thread.configurations.append((given, state.host.frames))
 
 
 def __cudaPopCallConfiguration(state: State, grid: int, block: int, shared_slot: int, stream_slot: int) -> None:
-    if not state.configurations:
+    if not state.thread.configurations:
         raise CudaError("cudaErrorMissingConfiguration")
-    (*sizes, shared_bytes, stream), state.launching_from = state.configurations.pop()
+    (*sizes, shared_bytes, stream), state.thread.launching_from = state.thread.configurations.pop()
     for axis, size in enumerate(sizes):
         state.store((grid, block)[axis // 3] + 4 * (axis % 3), size, c_uint)
     state.store(shared_slot, shared_bytes)
@@ -98,9 +98,9 @@ def cudaLaunchKernel(
 ) -> None:
     shape = _dim3(grid, grid_z), _dim3(block, block_z), shared_bytes
     is_cooperative = state.function == "cudaLaunchCooperativeKernel"
-    has_brackets = bool(state.launching_from)
+    has_brackets = bool(state.thread.launching_from)
     if has_brackets:  # what lies between the student's line and this call is nvcc's
-        state.host.frames, state.launching_from = state.launching_from, []
+        state.host.frames, state.thread.launching_from = state.thread.launching_from, []
     try:
         queue = state.runtime.handles.stream(stream)
         _launch(state, function, launches.Configuration(*shape, queue, is_cooperative), values)
@@ -152,6 +152,7 @@ def _launch(state: State, function: int, given: launches.Configuration, values: 
         with contextlib.redirect_stdout(printed):
             launches.launch(runtime, loaded, given, arguments, [info.stars(key) for key in types])
     finally:
+        runtime.place(known, "This happens inside a library's kernel, which this line launches.")
         if printed.tell():
             state.printed.append((host.line(), printed.getvalue()))
     if runtime.device.fault:

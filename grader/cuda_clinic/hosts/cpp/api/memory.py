@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from cuda_clinic.emulator.addresses import round_up
 from cuda_clinic.emulator.memory import Allocation, Space
+from cuda_clinic.hosts.cpp.api import slips
 from cuda_clinic.hosts.cpp.api.state import Int, State, StreamHandle
 from cuda_clinic.runtime import lifetimes, queries, registration, transfers
 from cuda_clinic.runtime.places import Range, check_range
@@ -13,6 +14,7 @@ _PITCH_UNIT = 512
 
 
 def _allocate(state: State, slot: int, nbytes: int, space: Space) -> None:
+    slips.check_slot(state, slot)
     state.store(slot, 0)  # also when the call fails
     with state.host.storing_at(slot):
         state.store(slot, lifetimes.allocate(state.runtime, nbytes, space))

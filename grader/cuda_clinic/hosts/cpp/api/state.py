@@ -1,6 +1,8 @@
 """What the C interface's functions share, and how they hand results to the program."""
 
 import ctypes
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Any, NewType
 
 import numpy as np
@@ -17,17 +19,31 @@ Int = NewType("Int", int)
 StreamHandle = NewType("StreamHandle", int)
 
 
+@dataclass
+class ThreadState:
+    """What CUDA keeps for each of the host's threads."""
+
+    last_error: int = 0
+    configurations: list[tuple[tuple[int, ...], list[Frame]]] = field(default_factory=list)  # `<<<...>>>` and its place
+    launching_from: list[Frame] = field(default_factory=list)
+
+
 class State:
     def __init__(self, runtime: Runtime, host: CppHost, modules: Modules, unread: UnreadErrors) -> None:
         self.runtime, self.host, self.modules, self.unread = runtime, host, modules, unread
         self.function = ""  # the one that is being called
         self.default_stream = 0  # for that call
-        self.last_error = 0
-        self.configurations: list[tuple[tuple[int, ...], list[Frame]]] = []  # from `<<<...>>>`, each with its place
-        self.launching_from: list[Frame] = []
+        self._threads: defaultdict[int, ThreadState] = defaultdict(ThreadState)
+        self.settings: dict[str, int] = {}  # those that only tune speed, kept for the calls that read them back
         self.managed: list[int] = []  # the host's pointers to `__managed__` variables
         self.faulted_on: int | None = None  # the line that launched the kernel which has faulted
         self.printed: list[tuple[int | None, str]] = []  # by kernels that the host has not waited for, with the line
+
+    @property
+    def thread(self) -> ThreadState:
+        """That of the caller."""
+        assert self.host.process.request
+        return self._threads[self.host.process.request.thread]
 
     def bind_managed(self) -> None:
         for slot in self.managed:
@@ -58,8 +74,8 @@ class State:
         """Set the fields that both this version of a struct and `values` have, and clear the others."""
         struct = self.struct(name, address)
         ctypes.memset(address, 0, struct.nbytes)
-        for field in values.keys() & struct.dtype.names:
-            if isinstance(value := values[field], bytes):
-                struct[field][: len(value)] = list(value)
+        for member in values.keys() & struct.dtype.names:
+            if isinstance(value := values[member], bytes):
+                struct[member][: len(value)] = list(value)
             else:
-                struct[field] = value
+                struct[member] = value

@@ -3,6 +3,7 @@
 from ctypes import c_float, c_int
 
 from cuda_clinic.hosts.cpp.api.state import Int, State, StreamHandle
+from cuda_clinic.hosts.cpp.variables import word_at
 from cuda_clinic.runtime import events
 from cuda_clinic.runtime.status import CudaError
 
@@ -16,7 +17,20 @@ def cudaStreamCreateWithFlags(state: State, slot: int, flags: Int) -> None:
     state.host.stream_names[state.runtime.handles.stream(handle).id] = state.host.slot(slot)[0]
 
 
-cudaStreamCreateWithPriority = cudaStreamCreateWithFlags  # a priority only changes what is likely to run first
+def cudaStreamCreateWithPriority(state: State, slot: int, flags: Int, priority: Int) -> None:
+    """A priority only changes what is likely to run first."""
+    cudaStreamCreateWithFlags(state, slot, flags)
+    state.settings[f"priority of {word_at(slot)}"] = min(max(priority, _GREATEST_PRIORITY), _LEAST_PRIORITY)
+
+
+def cudaStreamGetPriority(state: State, stream: StreamHandle, slot: int) -> None:
+    state.runtime.handles.stream(stream)
+    state.store(slot, state.settings.get(f"priority of {stream}", _LEAST_PRIORITY), c_int)
+
+
+def cudaStreamSetAttribute(state: State, stream: StreamHandle) -> None:
+    """A stream's attributes only tune speed."""
+    state.runtime.handles.stream(stream)
 
 
 def cudaStreamCreate(state: State, slot: int) -> None:

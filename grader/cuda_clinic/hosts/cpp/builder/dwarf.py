@@ -97,7 +97,7 @@ class _UnitReader:
 
     def _read_function(self, entry: Any) -> None:
         # nvcc writes a kernel's host half into a file of its own, and it has the kernel's parameters.
-        if not self._line(entry) and _name(entry) != "operator()":
+        if not self._line(entry) and _name(entry) != "operator()" and "._omp_fn." not in _name(entry):
             return
         variables: list[Variable] = []
         parameters = [each for each in _with_packs(entry) if each.tag == "DW_TAG_formal_parameter"]
@@ -113,6 +113,8 @@ class _UnitReader:
                 self._read_variable(entry, variables)
             elif entry.tag == "DW_TAG_lexical_block":
                 self._read_block(entry, variables)
+            elif entry.tag == "DW_TAG_subprogram" and "DW_AT_low_pc" in entry.attributes:  # an OpenMP region
+                self._read_function(entry)
             elif entry.tag in _STRUCTS:  # a lambda, or a local class
                 self.read_scope(entry)
 

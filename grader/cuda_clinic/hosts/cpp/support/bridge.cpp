@@ -102,7 +102,7 @@ extern "C" {
 int64_t clinic_ask(const char* name, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f,
                    uint64_t g, uint64_t h, uint64_t i, uint64_t j) {
     if (getpid() != process) return INITIALIZATION_ERROR;  // CUDA does not survive a fork
-    Request request = {name, {a, b, c, d, e, f, g, h, i, j}};
+    Request request = {name, {a, b, c, d, e, f, g, h, i, j}, syscall(SYS_gettid)};
     note_frames(&request);
     if (!ftrylockfile(stdout)) {  // so that a kernel's printf comes after what the host has printed
         fflush(stdout);

@@ -13,6 +13,7 @@ struct Frame {
 struct Request {
     const char* name;
     uint64_t arguments[MOST_ARGUMENTS];
+    int64_t thread;  // the id of the one that asks
     int64_t result;
     int64_t depth;
     Frame frames[MOST_FRAMES];
