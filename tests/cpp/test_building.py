@@ -9,7 +9,9 @@ import pytest
 
 from cuda_clinic import listing
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.hosts.cpp.builder.errors import explain
 from cuda_clinic.hosts.cpp.builder.options import Image, Options
+from cuda_clinic.hosts.cpp.builder.sources import CELL, Listing, Project
 from cuda_clinic.runner import Cpp, Limits, Runner
 from tests.cli.test_programs import clinic
 
@@ -164,6 +166,23 @@ def test_a_command_line_that_cannot_be_built_is_refused(tmp_path, monkeypatch, w
 )
 def test_the_gpus_that_options_build_for(words, images):
     assert Options.read(words.split()).images == tuple(Image(*each) for each in images)
+
+
+def test_ptx_for_a_gpu_that_nvcc_has_dropped_still_runs_on_the_emulator():
+    assert Options.read(["-arch=sm_35"]).for_emulator(90) == ["-gencode=arch=compute_75,code=sm_90"]
+
+
+@pytest.mark.parametrize(
+    ("said", "advice"),
+    [
+        ('identifier "cudaThreadSynchronize" is undefined', "`cudaDeviceSynchronize`"),
+        ('class "cudaDeviceProp" has no member "clockRate"', "`cudaDeviceGetAttribute`"),
+    ],
+)
+def test_what_cuda_has_removed_is_said_to_be_so(tmp_path, said, advice):
+    project = Project("", CELL, str(tmp_path), (), (), 90)
+    failure = explain(f"{CELL}(3): error: {said}", project, lambda paths: Listing(project, paths, []))
+    assert (failure.finding.line, advice in failure.finding.details[-1]) == (3, True)
 
 
 def test_another_tools_option_is_left_alone():

@@ -1,5 +1,6 @@
 """The finding for a build that failed: the first errors, short, on the student's lines."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,18 @@ _CUDA_LIBRARY = re.compile(r"(cu(blas|fft|rand|sparse|solver|dnn|tensor|pti|da_p
 _MACHINE = re.compile(r"No space left|Cannot allocate|out of memory|virtual memory|Killed|died due to signal|ulimit")
 _MANGLED = re.compile(r"\b_Z\w+")
 _MOST_ERRORS = 3
+# What to say of the compiler's first message. Much published code uses what CUDA 12 or 13 has removed.
+_ADVICE = {
+    "Unresolved extern function": "A kernel can call a `__device__` function in another file only with `-rdc=true`.",
+    "undefined reference to `main'": "A whole program needs `int main()`.",
+    "undefined reference": "It is declared, and none of the files that were given defines it.",
+    "No such file": "If it lies in another folder, name that with the option `-I FOLDER`.",
+    "Unsupported gpu architecture|'gpu-architecture'": "This nvcc cannot build for that GPU. Leave the option out.",
+    '"cudaThread(Synchronize|Exit)"': "CUDA 13 removed it. Write `cudaDeviceSynchronize` or `cudaDeviceReset`.",
+    '"cudaDeviceProp" has no member': "CUDA 13 removed several properties. `cudaDeviceGetAttribute` still gives them.",
+    '"int" to "cudaMemLocation"': "CUDA 13 names a device here as `cudaMemLocation{cudaMemLocationTypeDevice, 0}`.",
+    "texture is not a template": "CUDA 12 removed texture references. Read the array through a plain pointer.",
+}
 
 
 class BuildFailed(Exception):
@@ -53,14 +66,8 @@ def explain(log: str, project: Project, make_listing: Callable[[list[str]], List
     for other in errors[1:_MOST_ERRORS]:
         if other.line and other.line != first.line:
             lines.append(f"On line {listing.spell(files.text, other.line)} it says: {other.text}")
-    if "Unresolved extern function" in first.text:
-        lines.append("A kernel can call a `__device__` function in another file only with the option `-rdc=true`.")
-    elif "undefined reference to `main'" in first.text:
-        lines.append("A whole program needs `int main()`.")
-    elif "undefined reference" in first.text:
-        lines.append("It is declared, and none of the files that were given defines it.")
-    elif header:
-        lines.append("If it lies in another folder, name that with the option `-I FOLDER`.")
+    advice = (text for pattern, text in _ADVICE.items() if re.search(pattern, first.text))
+    lines += itertools.islice(advice, 1)
     return BuildFailed(Finding("compile-error", "error", first.line, "\n".join(lines)), files.text)
 
 

@@ -11,6 +11,7 @@ _TARGETS = {
     **dict.fromkeys(("-code", "--gpu-code"), "code"),
     **dict.fromkeys(("-gencode", "--generate-code"), "gencode"),
 }
+_OLDEST_BUILT = 75  # by nvcc 13
 _WITH_VALUE = {
     *_TARGETS,
     "-o",
@@ -73,6 +74,7 @@ class Options:
     def for_emulator(self, device: int) -> list[str]:
         """The machine code is never run. Making it finds the errors that only the assembler sees."""
         built = max((image.architecture for image in self.images if image.runs_on(device)), default=device)
+        built = max(built, min(_OLDEST_BUILT, device))  # PTX for an older GPU runs here too, and means the same
         kept = [word for word in self.plain if not _GPU_ONLY.fullmatch(word)]
         return [*kept, f"-gencode=arch=compute_{built},code=sm_{device}", *(["-rdc=true"] if self.separate else [])]
 
