@@ -38,7 +38,7 @@ def workloads(rng: np.random.Generator) -> Inputs:
         yield {"earlier_work": int(rng.integers(200, 900)) if is_busy else 0, "job_time": int(rng.integers(10, 99))}
 
 
-def films(rng: np.random.Generator, shapes: Shapes = ((3, 4), (1, 64), (2, 65), (17, 1), (3, 1025))) -> Inputs:
+def films(rng: np.random.Generator, shapes: Shapes = ((3, 4), (1, 64), (2, 65), (65, 1), (3, 1025))) -> Inputs:
     for shape in shapes:
         yield {"frames": rng.uniform(1, 9, shape).astype(np.float32), "gain": float(rng.uniform(2, 5))}
 

@@ -185,6 +185,28 @@ def test_the_host_must_wait_before_it_reuses_an_uploads_source(runner, step, is_
     assert (run.error, kinds(run)) == (None, ["error[stream-race]"] * is_early)
 
 
+@pytest.mark.parametrize(
+    ("rows", "wait", "is_early"),
+    [
+        (2, "pass", True),
+        (100, "pass", True),
+        (101, "pass", False),
+        (3, "done[k - 3].synchronize()", False),
+        (3, "done[max(k - 4, 0)].synchronize()", True),
+    ],
+)
+def test_each_row_of_a_pinned_array_is_an_uploads_source_of_its_own(runner, rows, wait, is_early):
+    program = f"""x, ring, done = cp.zeros(2), cupyx.zeros_pinned(({rows}, 2)), []
+for k in range(101):
+    if k >= {rows}: {wait}
+    ring[k % {rows}] = k
+    x.set(ring[k % {rows}])
+    done.append(cp.cuda.Stream.null.record())
+x.get()"""
+    run = emulate(runner, program)
+    assert (run.error, kinds(run)) == (None, ["error[stream-race]"] * is_early)
+
+
 def test_a_crash_during_a_download_is_still_explained(runner):
     statement = "import ctypes; ctypes.c_int.from_address(x.data.ptr).value"
     run = emulate(runner, DOWNLOAD.format(target=WHOLE, statement=statement))

@@ -7,7 +7,7 @@ from the host's clock until the host waits for it, and an asynchronous copy into
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from cuda_clinic.emulator.order import START, Known, Point
 from cuda_clinic.emulator.streams import Stream, Streams
 from cuda_clinic.runtime.tripwire import Tripwire, Watch
 
-_UPLOADS_KEPT = 64
+_UPLOADS_KEPT = 1024
 _real_counter, _real_time = time.perf_counter, time.time
 
 
@@ -53,6 +53,9 @@ class PendingUpload:
     @property
     def was_changed(self) -> bool:
         return not self.source.freed and not np.array_equal(self.source.data[self.span], self.contents)
+
+    def overlaps(self, address: int, nbytes: int) -> bool:
+        return self.span.start - nbytes < address - self.source.address < self.span.stop
 
 
 class Timeline:
@@ -113,7 +116,7 @@ class Timeline:
         """A host function runs at a moment. It may tell the rest of the program so, in ways that we cannot see."""
         moment.point.mark(Known.ANNOUNCED)
         self.unawaited = {copy: ready for copy, ready in self.unawaited.items() if not self.may_be_known(ready)}
-        self._settle(lambda ready, _: self.may_be_known(ready))
+        self._settle(lambda upload: self.may_be_known(upload.ready), lambda download: self.may_be_known(download.ready))
 
     def seconds_until(self, moment: Moment) -> float:
         return 0.0 if self.has_passed(moment) else max(moment.seconds - self.perf_counter(), 0.0)
@@ -131,7 +134,14 @@ class Timeline:
 
     def release(self, is_needed: Callable[[Allocation], bool]) -> None:
         """Finish the copies to and from some pinned memory, because later work of the device's uses it."""
-        self._settle(lambda _, allocation: is_needed(allocation))
+        self._settle(lambda upload: is_needed(upload.source), lambda download: is_needed(download.target))
+
+    def release_for_copy(self, ends: Mapping[int, Allocation | None], nbytes: int) -> None:
+        """Like `release`, for a copy between two addresses. Uploads from other bytes of their memory stay pending."""
+        self._settle(
+            lambda upload: any(upload.overlaps(address, nbytes) for address in ends),
+            lambda download: any(download.target is each for each in ends.values()),
+        )
 
     def retain(self, address: int) -> None:
         """CuPy has just queued a copy from an address, and will keep that memory alive itself."""
@@ -151,13 +161,13 @@ class Timeline:
         fitting = (upload for upload in self._abandoned if upload.source.nbytes == nbytes)
         return next((upload for upload in fitting if not self.has_passed(upload.ready)), None)
 
-    def _settle(self, is_due: Callable[[Moment, Allocation], bool]) -> None:
+    def _settle(self, was_read: Callable[[PendingUpload], bool], arrives: Callable[[PendingDownload], bool]) -> None:
         self._tripwire.pause()
-        for upload in [upload for upload in self.uploads if is_due(upload.ready, upload.source)]:
+        for upload in list(filter(was_read, self.uploads)):
             self.uploads.remove(upload)
             if upload.was_changed:
                 self._on_changed(upload)
-        for download in [each for each in self._downloads if is_due(each.ready, each.target)]:
+        for download in list(filter(arrives, self._downloads)):
             self._downloads.remove(download)
             self.uploads = deque(
                 (upload for upload in self.uploads if upload.source is not download.target), _UPLOADS_KEPT

@@ -120,7 +120,7 @@ def _move(
     if not blocking and (out_of.space, into.space) == ("device", "pinned"):
         _move_later(runtime, into, out_of, nbytes, stream, line)
         return
-    runtime.timeline.release(lambda each: each is source or each is target)
+    runtime.timeline.release_for_copy({out_of.address: source, into.address: target}, nbytes)
     # An asynchronous copy into ordinary host memory waits after all, and one within the device never does.
     waits = target is None or (blocking and not out_of.space == into.space == "device")
     if waits:
