@@ -23,7 +23,7 @@ def images(rng: np.random.Generator, shapes: Shapes = SHAPES) -> Inputs:
 
 
 def images_and_amounts(
-    rng: np.random.Generator, shapes: Shapes = ((3, 4), (1, 9), (2, 64), (7, 1), (4, 1025))
+    rng: np.random.Generator, shapes: Shapes = ((3, 4), (1, 9), (2, 64), (65, 1), (4, 1025))
 ) -> Inputs:
     for height, width in shapes:
         amounts = rng.integers(1, 90, height)

@@ -53,7 +53,7 @@ def photos_and_blocks(rng: np.random.Generator) -> Inputs:
     yield tall | {"across": 2, "down": 1}
 
 
-def weighings(rng: np.random.Generator, sizes: Shapes = ((6, 3), (64, 1), (65, 5), (1, 8), (1025, 300))) -> Inputs:
+def weighings(rng: np.random.Generator, sizes: Shapes = ((6, 3), (64, 1), (65, 5), (1, 8), (1025, 40_000))) -> Inputs:
     for n, length in sizes:
         loads = rng.integers(0, 1000 + length, n, dtype=np.int32)
         loads[::3] = rng.integers(1000, 1000 + length, loads[::3].size)

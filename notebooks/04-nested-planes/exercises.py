@@ -14,7 +14,7 @@ Shapes = Iterable[tuple[int, ...]]
 WORDS = ("a", "to", "the", "leaf", "table", "struct", "pointer", "café", "1,024")
 MOST_LINES = 1000
 SHAPES = ((2, 3), (1, 1), (8, 8), (5, 13), (25, 41))
-DEEP_SHAPES = ((2, 2, 3), (4, 5, 13), (1, 8, 8), (3, 1, 1), (19, 3, 7), (5, 25, 41))
+DEEP_SHAPES = ((2, 2, 3), (4, 5, 13), (1, 8, 8), (3, 1, 1), (257, 3, 7), (5, 25, 41))
 SEGFAULT = "(?i)segmentation fault"
 
 
@@ -42,13 +42,13 @@ def sentence(rng: np.random.Generator, words: int) -> str:
     return " " * rng.integers(2) + "".join(spaced).rstrip() + " " * rng.integers(2)
 
 
-def texts(rng: np.random.Generator, sizes: Sizes = (3, 1, 9, 32, 33)) -> Inputs:
+def texts(rng: np.random.Generator, sizes: Sizes = (3, 1, 9, 32, 33, MOST_LINES)) -> Inputs:
     for n in sizes:
         lines = [sentence(rng, words) for words in rng.integers(1, 7, n)]
         if n > 4:
             lines[0], lines[2], lines[3], lines[4] = "", "  ", "", " café au lait "
         if n == 9:
-            lines[-1] = sentence(rng, 60)  # over 256 bytes
+            lines[-1] = sentence(rng, 260)  # over 256 words, and over 1,024 bytes
         yield {"text": "\n".join(lines)}
 
 
@@ -159,7 +159,6 @@ EXERCISES = (
         points=3,
         inputs=texts,
         reference=words_per_line,
-        large_inputs=lambda rng, n: texts(rng, [n] if n <= MOST_LINES else []),
         exact_dtype=True,
         hints=(
             "The table is on the device. Is a single letter of the text?",

@@ -49,7 +49,7 @@ def cloud(rng: np.random.Generator, n: int, most: int) -> dict[str, np.ndarray]:
     }
 
 
-def small_clouds(rng: np.random.Generator, sizes: Shapes = ((4, 3), (9, 1), (64, 5), (70, 40), (1025, 2))) -> Inputs:
+def small_clouds(rng: np.random.Generator, sizes: Shapes = ((4, 3), (9, 1), (64, 5), (130, 128), (1025, 2))) -> Inputs:
     for n, most in sizes:
         yield cloud(rng, n, most)
 
@@ -84,7 +84,7 @@ def with_samples(rng: np.random.Generator, nodes: dict[str, Any], n: int) -> dic
 
 
 def trees_and_samples(rng: np.random.Generator) -> Inputs:
-    for leaves, root_at, n in ((3, 2, 5), (1, 0, 3), (8, 14, 64), (20, 0, 1025)):
+    for leaves, root_at, n in ((3, 2, 5), (1, 0, 3), (8, 14, 64), (520, 0, 1025)):
         yield with_samples(rng, tree(rng, leaves, root_at), n)
     chain = tree(rng, 40, 7, chain=True)
     yield with_samples(rng, chain | {"root": int(chain["children"][7, 1])}, 65)  # the root has a parent

@@ -18,7 +18,7 @@ def images_and_palettes(rng: np.random.Generator, shapes: Shapes = SHAPES) -> In
 
 
 def exposures(
-    rng: np.random.Generator, shapes: Shapes = ((3, 2, 3), (1, 5, 13), (2, 8, 8), (33, 1, 1), (7, 25, 41))
+    rng: np.random.Generator, shapes: Shapes = ((3, 2, 3), (1, 5, 13), (2, 8, 8), (257, 1, 1), (7, 25, 41))
 ) -> Inputs:
     for shape in shapes:
         yield {"frames": rng.uniform(10, 90, shape).astype(np.float32)}

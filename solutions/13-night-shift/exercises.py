@@ -12,10 +12,10 @@ Inputs = Iterator[dict[str, Any]]
 Shapes = Iterable[tuple[int, ...]]
 # A frame's height and width, and the extra readings in each of its rows.
 FRAMES = ((4, 5, 2), (8, 16, 0), (3, 43, 1), (1, 1, 3), (2, 1025, 5), (1025, 2, 1))
-SERIES = ((3, 4, 5), (1, 3, 3), (2, 8, 16), (33, 1, 1), (7, 25, 41))
+SERIES = ((3, 4, 5), (1, 3, 3), (2, 8, 16), (257, 1, 1), (7, 25, 41))
 FIELDS = ((6, 6), (12, 37), (32, 32), (85, 9), (1, 1), *wide_and_tall(1025))
 # An image's height and width, its number of stars, and their largest radius.
-CATALOGUES = ((6, 9, 3, 2), (5, 5, 1, 1), (20, 11, 8, 24), (3, 300, 64, 3), (12, 30, 1025, 2))
+CATALOGUES = ((6, 9, 3, 2), (5, 5, 1, 1), (20, 11, 8, 24), (2, 300, 64, 260), (12, 30, 1025, 2))
 
 
 def sky(rng: np.random.Generator, *shape: int) -> np.ndarray:
