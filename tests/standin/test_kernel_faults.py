@@ -29,3 +29,10 @@ def test_a_kernel_that_was_stopped_is_not_blamed_for_a_leak(runner):
 def test_infinity_gets_a_word_on_what_to_write_instead(runner):
     (finding,) = emulate(runner, f"{kernel('float* x', '*x = -INFINITY;')}.compile()").findings
     assert "Write `__int_as_float(0x7f800000)` instead." in finding.message
+
+
+def test_each_missing_name_gets_its_advice_once(runner):
+    (finding,) = emulate(runner, f"{kernel('float* x', '*x = oops + FLT_MAX;')}.compile()").findings
+    assert "Write `3.402823466e+38f` instead." in finding.message
+    (finding,) = emulate(runner, f"{kernel('float* x', 'x[0] = NAN; x[1] = NAN;')}.compile()").findings
+    assert finding.message.count("instead") == 1

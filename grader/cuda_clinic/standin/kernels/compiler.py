@@ -59,5 +59,9 @@ class Source:
         others = error.diagnostics[1:_MOST_DIAGNOSTICS]
         lines = ["the kernel does not compile", f"The compiler says: {first.message}"]
         lines += filter(None, [advice(first.message)])
-        lines += [f"On line {line_of(each.line)} it says: {each.message}" for each in others if line_of(each.line)]
+        for each in others:
+            if line := line_of(each.line):
+                lines.append(f"On line {line} it says: {each.message}")
+                if (remedy := advice(each.message)) and remedy not in lines:
+                    lines.append(remedy)
         context.report("compile-error", lines, line=line_of(first.line))
