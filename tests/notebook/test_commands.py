@@ -10,11 +10,14 @@ import pytest
 from nbformat.sign import NotebookNotary
 from typer.testing import CliRunner
 
+from cuda_clinic.authoring.build import build
+from cuda_clinic.authoring.catalog import Catalog
+from cuda_clinic.authoring.scaffold import scaffold
 from cuda_clinic.cli.app import app as whole_app
 from cuda_clinic.cli.student import app
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import bundled, load_lesson
-from cuda_clinic.notebook import starter
+from cuda_clinic.notebook import editor, kernel, starter
 from cuda_clinic.notebook.work.folder import WorkFolder
 from cuda_clinic.notebook.work.memory import LAST_NOTEBOOK, remember
 from tests.notebook.support import clinic
@@ -70,7 +73,7 @@ def test_start_inside_a_work_folder_makes_no_second_one(path, monkeypatch):
         (("progress", "--work", "nowhere"), "not a work folder"),
         (("hint", "overwrite-cop"), "Did you mean `overwrite-copy`"),
         (("hint", EXERCISE, "--number", "9"), "from 1 to 3"),
-        (("reset", "nothing"), "no exercise `nothing`.*your instructor wrote"),
+        (("reset", "nothing"), "no exercise `nothing`"),
     ],
 )
 def test_bad_usage_names_a_remedy(arguments, remedy):
@@ -126,16 +129,17 @@ def test_reset_changes_nothing_when_a_kernel_runs_it(path, monkeypatch, variable
     assert nbformat.read(path, 4) == notebook
 
 
-@pytest.mark.parametrize("offset", [0, 1], ids=["above", "below"])
-def test_reset_leaves_a_backup_copy_alone(path, offset):
+@pytest.mark.parametrize(("offset", "magic"), [(0, f"exercise {EXERCISE}"), (1, f"exercise {EXERCISE}"), (1, "cuda")])
+def test_reset_leaves_a_backup_copy_alone(path, offset, magic):
     notebook = nbformat.read(path, 4)
     answer = answer_cell(notebook)
     starter_text, index = answer.source, notebook.cells.index(answer)
     answer.source += "\n# my attempt"
     backup = nbformat.from_dict({**answer, "id": "backup"})
+    backup.source = backup.source.replace(f"exercise {EXERCISE}", magic)
     notebook.cells.insert(index + offset, backup)
     nbformat.write(notebook, path)
-    assert "Another cell also starts with" in run("reset", EXERCISE)
+    assert "Another cell also answers" in run("reset", EXERCISE)
     cells = nbformat.read(path, 4).cells
     assert cells[index + offset] == backup and cells[index + 1 - offset].source == starter_text
 
@@ -175,6 +179,40 @@ def test_reset_leaves_an_unreadable_notebook_alone(path, content):
 def test_the_starter_can_be_seen_without_changing_anything(path, capsys):
     starter(EXERCISE)
     assert capsys.readouterr().out.strip() == answer_cell(nbformat.read(path, 4)).source.strip()
+
+
+@pytest.fixture
+def private(path, tmp_path):
+    """An instructor's own lesson, released and put in the work folder."""
+    (tmp_path / "course/solutions").mkdir(parents=True)
+    (tmp_path / "course/notebooks").mkdir()
+    catalog = Catalog.find(tmp_path / "course")
+    assert not build(catalog, scaffold(catalog, "20-scaling")).mistakes
+    return shutil.copytree(catalog.releases / "20-scaling", path.parents[1] / "20-scaling") / "20-scaling.ipynb"
+
+
+def test_a_private_lessons_starter_can_be_seen_and_put_back(private, monkeypatch, capsys):
+    released, notebook = nbformat.read(private, 4), nbformat.read(private, 4)
+    text = answer_cell(released, "scaling-fix").source
+    answer_cell(notebook, "scaling-fix").source = "pasted over"
+    nbformat.write(notebook, private)
+    monkeypatch.setattr(kernel, "folder", lambda: private.parent)
+    starter("scaling-fix")
+    assert capsys.readouterr().out.strip() == text.strip()
+    assert editor.reset("scaling-fix", "pasted over") == text
+    run("reset", "scaling-fix")
+    assert nbformat.read(private, 4) == released
+
+    for record, remedy in [
+        (None, "no record of its starter"),
+        ({"version": 2}, "newer CUDA Clinic"),
+        ({"version": 1, "starters": [{"id": "a", "source": 3}]}, "damaged"),
+        ("text", "damaged"),
+    ]:
+        notebook.metadata.cuda_clinic = record
+        nbformat.write(notebook, private)
+        with pytest.raises(ClinicError, match=remedy):
+            run("reset", "scaling-fix")
 
 
 @pytest.mark.parametrize("command", [(), ("start",)])

@@ -1,12 +1,18 @@
 """What nbgrader needs in order to release a lesson. A course's nbgrader_config.py calls `configure(c)`."""
 
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
 from nbformat import NotebookNode
 from nbgrader.converters import GenerateAssignment
 from nbgrader.coursedir import CourseDirectory
-from nbgrader.preprocessors import ClearSolutions
+from nbgrader.preprocessors import ClearSolutions, NbGraderPreprocessor
 from traitlets.config import Config
 
 from cuda_clinic.authoring.regions import has_region, starter_of
+from cuda_clinic.exercises import bundled
+from cuda_clinic.exercises.cells import STARTERS_KEY, STARTERS_VERSION
 
 ANSWER_FOLDERS = ("wrong", "right")
 EQUIVALENTS_FILE = "mutants.toml"
@@ -24,8 +30,23 @@ class ClearToStarters(ClearSolutions):
         return found
 
 
+class RecordStarters(NbGraderPreprocessor):
+    """Lets a student reset an answer. An unchanged bundled lesson needs no record: the package has its starters."""
+
+    def preprocess(self, nb: NotebookNode, resources: dict[str, Any]) -> tuple[NotebookNode, dict[str, Any]]:
+        name = resources["metadata"]["name"]
+        source = Path(resources["metadata"]["path"], f"{name}.ipynb")
+        ours = bundled("solutions") / name / source.name
+        is_bundled = ours.is_file() and ours.read_bytes() == source.read_bytes()
+        answers = [cell for cell in nb.cells if cell.cell_type == "code" and "%%exercise" in cell.source]
+        if answers and not is_bundled:
+            nb.metadata[STARTERS_KEY] = {"version": STARTERS_VERSION, "starters": deepcopy(answers)}
+        return nb, resources
+
+
 def configure(config: Config) -> None:
     """Make `nbgrader generate_assignment` give the release that `clinic build` gives."""
     stock = GenerateAssignment.class_traits()["preprocessors"].default()
-    config.GenerateAssignment.preprocessors = [ClearToStarters if step is ClearSolutions else step for step in stock]
+    steps = [ClearToStarters if step is ClearSolutions else step for step in stock]
+    config.GenerateAssignment.preprocessors = [*steps, RecordStarters]  # last, when nothing secret is left
     config.CourseDirectory.ignore = [*CourseDirectory.class_traits()["ignore"].default(), *UNRELEASED]

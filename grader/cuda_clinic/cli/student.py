@@ -132,8 +132,8 @@ def reset(exercise_id: ExerciseId, work: Work = None) -> None:
     done = reset_exercise(_require_work(work), exercise_id)
     if done.copies:
         out.print(
-            f"Another cell also starts with `%%exercise {exercise_id}`. It stays as it is, and it may be the one that "
-            "is judged. To set it aside, change that line to `%%cuda`."
+            f"Another cell also answers `{exercise_id}`. It stays as it is, and it may be the one that is judged. "
+            "To set it aside, paste its text into a new cell whose first line is `%%cuda`, and delete it."
         )
     if not done.changed:
         out.print(

@@ -11,6 +11,7 @@ from cuda_clinic.exercises.scripts import split_script
 from cuda_clinic.text import decode
 
 MAX_FILE_BYTES = 100 << 20
+STARTERS_KEY, STARTERS_VERSION = "cuda_clinic", 1  # where a released notebook's metadata records its starters
 _SEND_NOTEBOOK = "Use the .ipynb file that JupyterLab saves."
 _OTHER_FORMATS = {b"%PDF": "a PDF", b"PK\x03\x04": "a zip archive or an office document", b"\x1f\x8b": "compressed"}
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Cell
 from cuda_clinic.notebook import kernel, study
-from cuda_clinic.notebook.work.starters import starter_of
 
 
 def set_cells(cells: list[dict[str, str]]) -> None:
@@ -21,7 +20,7 @@ def take_hint(exercise_id: str) -> None:
 
 def reset(exercise_id: str, old_text: str) -> str:
     """The exercise's starter. The text that it is about to replace is kept in the work folder, if there is one."""
-    _, starter = starter_of(exercise_id)
+    starter = study.starter_text(exercise_id)
     work = kernel.work_folder()
     if work and old_text.strip() and old_text != starter:
         with work.locked():

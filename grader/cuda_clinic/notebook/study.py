@@ -10,6 +10,7 @@ import ipywidgets
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Exercise, Prediction
 from cuda_clinic.notebook import kernel
+from cuda_clinic.notebook.answers import saved_notebook
 from cuda_clinic.notebook.screen import Slot, View, card, notice, show
 from cuda_clinic.notebook.work.hints import hints_taken, hints_text, take_hint
 from cuda_clinic.notebook.work.memory import recall, remember
@@ -124,9 +125,14 @@ def _hints_widget(exercise: Exercise) -> ipywidgets.Widget:
     return ipywidgets.VBox([shown, button])
 
 
+def starter_text(exercise_id: str) -> str:
+    notebook = saved_notebook() or (kernel.lesson().notebook if kernel.has_lesson() else None)
+    return starter_of(exercise_id, notebook).source
+
+
 def starter(exercise_id: str) -> None:
     """Show an exercise's starter, to copy from. The notebook does not change."""
-    _, source = starter_of(exercise_id)
+    source = starter_text(exercise_id)
     show(View(source, card("starter", exercise_id, source)))
 
 

@@ -8,11 +8,12 @@ import nbformat
 from nbformat.sign import NotebookNotary
 
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import bundled, load_lessons
 from cuda_clinic.exercises.declare import check_id
 from cuda_clinic.files import write_atomically
 from cuda_clinic.notebook.cells import exercise_words
 from cuda_clinic.notebook.work.folder import WorkFolder
-from cuda_clinic.notebook.work.starters import starter_of
+from cuda_clinic.notebook.work.starters import find_exercise, grade_id_of, open_notebook, starter_of
 
 IN_KERNEL = "CLINIC_IN_KERNEL"  # we set this variable in a kernel, for front ends that set none of the others
 SET_IN_KERNELS = (IN_KERNEL, "JPY_PARENT_PID", "JPY_SESSION_NAME", "NBGRADER_EXECUTION")
@@ -36,15 +37,17 @@ def reset_exercise(work: WorkFolder, exercise_id: str) -> Reset:
             "replace your answer. Nothing was changed. Use the exercise's Reset button, type the command in a "
             f'terminal, or run starter("{exercise_id}") and copy from it.'
         )
-    lesson, starter = starter_of(exercise_id)
+    lesson, _ = find_exercise([*load_lessons(bundled("notebooks")), *work.lessons()[0]], exercise_id)
     path = work.path / lesson.name / lesson.notebook.name
-    original = next(cell for cell in _read(lesson.notebook).cells if _grade_id(cell) == exercise_id)
+    original = starter_of(exercise_id, path)
+    starter = original.source
     with work.locked():
-        notebook = _read(path)
+        notebook = open_notebook(path)
         notary = NotebookNotary()
         trusted = notary.check_signature(notebook)
         old = _answer_cell(notebook, original)
-        copies = any(cell is not old and exercise_id in exercise_words(cell.source) for cell in notebook.cells)
+        others = (cell for cell in notebook.cells if cell is not old)
+        copies = any(exercise_id in (grade_id_of(cell), *exercise_words(cell.source)) for cell in others)
         if old is not None and old.cell_type == "code" and old.source == starter:
             return Reset(path, changed=False, copies=copies)
         kept = None
@@ -57,28 +60,13 @@ def reset_exercise(work: WorkFolder, exercise_id: str) -> Reset:
     return Reset(path, changed=True, kept=kept, copies=copies)
 
 
-def _read(path: Path) -> nbformat.NotebookNode:
-    if not path.is_file():
-        raise ClinicError(f"{path} does not exist. `clinic start` puts a fresh copy there.")
-    try:
-        return nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
-    except (ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
-        raise ClinicError(
-            f"{path} is not a readable notebook, so it is unchanged. Rename it, and `clinic start` gives a fresh copy."
-        ) from error
-
-
-def _grade_id(cell: nbformat.NotebookNode) -> str:
-    return cell.metadata.get("nbgrader", {}).get("grade_id", "")
-
-
 def _answer_cell(notebook: nbformat.NotebookNode, original: nbformat.NotebookNode) -> nbformat.NotebookNode | None:
     """The cell that `original` became, whatever its type and text now. A copy counts only if that cell is gone."""
-    exercise_id = _grade_id(original)
+    exercise_id = grade_id_of(original)
 
     def likeness(cell: nbformat.NotebookNode) -> tuple[bool, bool, bool]:
         named = cell.cell_type == "code" and exercise_id in exercise_words(cell.source)
-        return cell.get("id") == original.id, _grade_id(cell) == exercise_id, named
+        return "id" in cell and cell.id == original.get("id"), grade_id_of(cell) == exercise_id, named
 
     return max((cell for cell in notebook.cells if any(likeness(cell))), key=likeness, default=None)
 
@@ -91,5 +79,5 @@ def _put_back(
     if old is not None:
         cells[next(index for index, cell in enumerate(cells) if cell is old)] = original
         return
-    checks = (index for index, cell in enumerate(cells) if _grade_id(cell) == check_id(_grade_id(original)))
+    checks = (index for index, cell in enumerate(cells) if grade_id_of(cell) == check_id(grade_id_of(original)))
     cells.insert(next(checks, len(cells)), original)
