@@ -18,6 +18,9 @@ def clinic_start(folder):
     """The address that `clinic start` prints. Its work folder is `folder/work`."""
     log = folder / "lab.log"
     private = {name: str(folder / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")}
+    settings = folder / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/docmanager-extension"
+    settings.mkdir(parents=True, exist_ok=True)
+    (settings / "plugin.jupyterlab-settings").write_text('{"autosave": false}')  # a save changes what `check` judges
     command = [sys.executable, "-m", "cuda_clinic", "start", "--no-browser", "--ip", "127.0.0.1", "--port", "0"]
     with log.open("w") as file:
         server = subprocess.Popen(
@@ -95,10 +98,13 @@ class Lab:
     def set_text(self, text, new):
         """Replace what the first cell that holds `text` says, without running it."""
         cell = self.cell(text)
-        self.page.evaluate(
-            "new_ => jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.setSource(new_)", new
-        )
+        self._set_selected(new)
         return cell
+
+    def _set_selected(self, text):
+        self.page.evaluate(
+            "text => jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.setSource(text)", text
+        )
 
     def add_cell(self, text):
         """At the top of the notebook, so that it is the first to hold its text."""
@@ -159,9 +165,10 @@ class Lab:
         """Run that cell with Ctrl+Enter, and return its output area once the kernel has finished."""
         cell = self.cell(text)
         prompt = cell.locator(".jp-InputArea-prompt")
-        before = prompt.text_content()
+        self.page.evaluate("jupyterapp.shell.currentWidget.content.activeCell.model.executionCount = null")
+        expect(prompt).to_have_text("[ ]:")
         self.start(cell)
-        expect(prompt).to_have_text(re.compile(rf"^(?!{re.escape(before)})\[\d+\]:"))
+        expect(prompt).to_have_text(re.compile(r"\[\d+\]:"))
         return cell.locator(".jp-OutputArea")
 
     def retype_line(self, text, old, new):
@@ -172,6 +179,20 @@ class Lab:
         self.page.keyboard.press("Shift+Home")
         self.page.keyboard.type(new)
         expect(cell.locator(".cm-line", has_text=new)).to_have_count(1)
+
+    def duplicate(self, text, new):
+        """Duplicate the cell that holds `text`, nbgrader's id included, and make the copy say `new`."""
+        self.cell(text)
+        self.command("notebook:duplicate-below")
+        self._set_selected(new)
+
+    def validate(self):
+        """Press nbgrader's Validate button, and return its report."""
+        self.page.get_by_role("button", name="Validate").filter(visible=True).click()
+        dialog = self.page.locator(".jp-Dialog")
+        report = dialog.inner_text()
+        dialog.get_by_role("button", name="Ok").click()
+        return report
 
     def switch_to(self, tab):
         self.page.locator("#jp-main-dock-panel .lm-TabBar-tab", has_text=tab).click()

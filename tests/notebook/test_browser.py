@@ -3,6 +3,7 @@
 import json
 import re
 
+import nbformat
 import pytest
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -165,6 +166,56 @@ def test_check_judges_the_text_as_it_stands_and_progress_is_live(lab):
     assert "`" not in lab.cell(CHECK).inner_text()
 
 
+def test_a_verdict_follows_copies_of_the_answer_and_one_turned_into_markdown(lab):
+    def status(text):
+        return lab.cell(text).get_by_role("status")
+
+    right = STARTER.replace(BUG, FIX) + "\n# original"
+    lab.set_text(ANSWER, right)
+    lab.run(CHECK)
+    expect(status("# original")).to_have_text("✓ Passed")
+    lab.duplicate(ANSWER, STARTER + "\nCOPY = True")  # which grading prefers, since it is further down
+    expect(status("# original")).to_have_text("Changed since the last check")
+    expect(lab.cell(CHECK)).to_have_class(re.compile("clinic-outdated"))
+    lab.run(CHECK)
+    expect(status("COPY")).to_have_text("✗ Not passed")
+    expect(status("# original")).to_have_text("Another cell was judged, not this one")
+
+    lab.set_text("COPY", STARTER + "\nCOPY = False")
+    expect(lab.cell("COPY").locator(".clinic-faded").first).to_be_visible()
+    expect(lab.cell("# original").locator(".clinic-mark")).to_have_count(0)
+
+    lab.set_text("COPY", "")
+    lab.cell("# original")
+    lab.command("notebook:change-cell-to-markdown")
+    reads(lab.run(CHECK), "overwrite-copy: passed")
+    expect(lab.cell(CHECK)).not_to_have_class(re.compile("clinic-outdated"))
+
+
+def test_a_mark_stays_with_its_own_line_among_equal_lines(lab):
+    program = "%%cuda\nstack = [1]\nstack.pop()\nprint('one')\nstack.pop()\nprint('two')"
+    cell = lab.add_cell(program)
+    output = lab.run(program)
+    expect(cell.locator(".cm-line").nth(4)).to_have_class(re.compile("clinic-mark"))
+    moved = program.replace("stack = ", "# a\n# b\nstack = ")  # the harmless call is now on the reported line
+    lab.set_text(program, moved)
+    expect(cell.locator(".cm-line").nth(6)).to_have_class(re.compile("clinic-faded"))
+    lab.set_text(moved, moved.replace("pop()\nprint('two')", "clear()\nprint('two')"))
+    expect(cell.locator(".clinic-mark")).to_have_count(0)
+    output.get_by_role("link").first.click()
+    assert lab.cursor_line() == [7, "stack.clear()"]
+
+
+def test_a_run_that_lost_its_kernel_says_so_and_a_button_starts_another(lab):
+    cell = lab.add_cell("%%cuda\nimport time\nprint(6 * 7); time.sleep(600)")
+    lab.start(cell)
+    reads(cell.locator(".jp-OutputArea"), re.compile(r"42\s+Running on the emulator"))
+    lab.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.shutdown() }")
+    expect(cell.locator(".clinic-waiting")).to_be_hidden()
+    lab.cell(ANSWER).get_by_role("button", name="Hint", exact=True).click()
+    expect(lab.page.locator(".clinic-live", has_text="Hint 1 of 3")).to_be_visible()
+
+
 def test_hint_and_reset_work_from_the_keyboard_and_a_reset_can_be_undone(lab, work):
     mine = STARTER + "\n# my attempt"
     cell, keys = lab.set_text(ANSWER, mine), lab.page.keyboard
@@ -222,10 +273,13 @@ def test_a_returning_student_finds_their_place_and_prediction_and_can_run_any_ce
     reads(lab.run('predict("what-is-printed")'), outcome)
 
 
-def test_a_terminal_has_clinic_and_its_changes_reach_the_start_page(lab, work):
+def test_a_terminals_reset_mends_a_markdown_answer_spares_its_copy_and_progress_follows(lab, work):
     assert "Nbgrader" not in lab.page.locator("#jp-MainMenu").inner_text()
     assert not lab.page.evaluate("jupyterapp.commands.hasCommand('nbgrader:open-formgrader')")
-    lab.set_text(ANSWER, "pasted over")
+    backup, ruined = STARTER + "\n# my backup", STARTER + "\n# my attempt"
+    lab.duplicate(ANSWER, backup)
+    lab.set_text(ANSWER, ruined)
+    lab.command("notebook:change-cell-to-markdown")
     lab.close_notebook()
     lab.page.evaluate(
         """async () => {
@@ -234,8 +288,9 @@ def test_a_terminal_has_clinic_and_its_changes_reach_the_start_page(lab, work):
         }"""
     )
     reads(row_of_lesson_01(lab), re.compile(r"○\s◐"))
-    lesson = load_lesson(work / LESSON)
-    assert find_answers(read_notebook(lesson.notebook), lesson).sources["overwrite-copy"] == STARTER
+    answers = [(cell.kind, cell.source) for cell in read_notebook(work / NOTEBOOK) if ANSWER in cell.source]
+    assert answers == [("code", STARTER), ("code", backup)]
+    assert ruined in [kept.read_text() for kept in (work / "kept").iterdir()]
 
 
 def test_the_lesson_passes_without_the_extension(plain):
@@ -272,13 +327,18 @@ def test_an_answer_that_was_overwritten_and_run_is_no_longer_passed(plain):
     reads(plain.run(CHECK), "nothing to check")
 
 
-def test_a_leftover_reset_cell_changes_nothing(plain, work):
-    plain.set_text(ANSWER, STARTER.replace(BUG, FIX))
-    plain.add_cell("!clinic reset overwrite-copy")
-    plain.command("docmanager:save")
-    saved = (work / NOTEBOOK).read_bytes()
-    reads(plain.run("!clinic reset"), "Nothing was changed")
-    assert FIX.encode() in saved and FIX.encode() in (work / NOTEBOOK).read_bytes()
+def test_validate_judges_what_grading_would_and_a_leftover_reset_cell_changes_nothing(plain, work):
+    notebook = nbformat.read(bundled("notebooks") / NOTEBOOK, 4)
+    answer, check = (next(cell for cell in notebook.cells if text in cell.source) for text in (ANSWER, CHECK))
+    mine = nbformat.from_dict({**answer, "id": "mine", "source": STARTER.replace(BUG, FIX)})
+    # The starter runs last, but grading prefers the copy that was worked on.
+    notebook.cells = [nbformat.v4.new_code_cell("!clinic reset overwrite-copy; touch ran"), mine, answer, check]
+    plain.discard_tabs()
+    nbformat.write(notebook, work / NOTEBOOK)
+    plain.open(LESSON)
+    assert "Success!" in plain.validate()
+    assert (work / LESSON / "ran").exists()
+    assert [cell.source for cell in read_notebook(work / NOTEBOOK)[1:]] == [mine.source, STARTER, CHECK]
 
 
 def test_output_shows_while_a_cell_runs_and_stays_when_it_is_stopped(plain):

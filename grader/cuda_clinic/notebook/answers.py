@@ -15,6 +15,7 @@ from IPython import get_ipython
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Cell, LessonFolder, find_answers, read_notebook
 from cuda_clinic.notebook import kernel
+from cuda_clinic.notebook.cells import exercise_words
 from cuda_clinic.notebook.kernel import LastRun
 
 Origin = Literal["editor", "file", "run"]
@@ -32,6 +33,7 @@ class Answer:
     origin: Origin
     cell_text: str  # the whole cell, of which `source` may leave out lines that only a notebook understands
     notes: Sequence[str] = ()  # about the choice among several cells
+    candidates: Sequence[str] = ()  # the text of each cell that could have been chosen, where the cells are known
 
 
 def saved_notebook() -> Path | None:
@@ -94,6 +96,12 @@ def _among(cells: Sequence[Cell], lesson: LessonFolder, exercise_id: str, origin
     source = found.sources.get(exercise_id)
     if source is None:
         return None
-    holders = (cell.source for cell in cells if find_answers([cell], lesson).sources.get(exercise_id) == source)
+    offers = [(cell, find_answers([cell], lesson).sources.get(exercise_id)) for cell in cells]
+    holders = (cell.source for cell, offer in offers if offer == source)
+    candidates = [
+        cell.source
+        for cell, offer in offers
+        if offer is not None or exercise_id in (cell.grade_id, *exercise_words(cell.source))
+    ]
     notes = [note for note in found.notes if f"{exercise_id}`" in note]
-    return Answer(source, origin, next(holders, source), notes)
+    return Answer(source, origin, next(holders, source), notes, candidates)

@@ -25,7 +25,7 @@ class LastRun:
 
 
 answers: dict[str, LastRun] = {}  # by exercise id
-editor_cells: list[Cell] = []  # what the JupyterLab extension sent for the cell that is running; otherwise empty
+editor_cells: list[Cell] = []  # what the extension sent for the running cell, or Validate for all; otherwise empty
 hints_shown: dict[str, int] = {}  # by exercise id, for notebooks that are in no work folder
 
 

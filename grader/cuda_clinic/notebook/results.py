@@ -65,6 +65,7 @@ def verdict_view(verdict: Verdict, explanation: str, answer: Answer) -> View:
     about = {
         "source": answer.cell_text,
         "marks": _marks(verdict),
+        "candidates": list(answer.candidates or [answer.cell_text]),
         "exercise": verdict.exercise,
         "status": verdict.status,
     }

@@ -58,4 +58,5 @@ def _before_cell(_: object) -> None:
 
 
 def _after_cell(_: object) -> None:
-    kernel.editor_cells.clear()
+    if not kernel.under_nbgrader():  # where nobody can edit the notebook
+        kernel.editor_cells.clear()

@@ -4,11 +4,18 @@ import { CodeCell } from "@jupyterlab/cells";
 import { NotebookActions, NotebookPanel } from "@jupyterlab/notebook";
 import { type PanelLayout, Widget } from "@lumino/widgets";
 import { call } from "./kernel";
-import { callerOf, codeCells, exerciseOf, gradeIdOf, holds, isLesson, resultOf, textOf } from "./lesson";
+import { callerOf, codeCells, exerciseOf, gradeIdOf, holds, isCurrent, isLesson, resultOf, textOf } from "./lesson";
 
 export type Action = "check" | "hint" | "reset";
 
-const OUTCOMES = { passed: "✓ Passed", failed: "✗ Not passed", missing: "", unchecked: "? Could not be checked" };
+const STANDINGS = {
+  passed: "✓ Passed",
+  failed: "✗ Not passed",
+  missing: "",
+  unchecked: "? Could not be checked",
+  changed: "Changed since the last check",
+  other: "Another cell was judged, not this one",
+};
 const bars = new WeakMap<CodeCell, ExerciseBar>();
 
 export function barOf(cell: CodeCell): ExerciseBar | undefined {
@@ -20,7 +27,8 @@ class ExerciseBar extends Widget {
   private readonly status = document.createElement("span");
   private exercise = "";
   private busy = false;
-  private problem = "";
+  /** Why the last action failed. It is shown until the answer or its verdict changes. */
+  private problem?: { message: string; state: string };
   /** The text before a reset and after it. The reset can be undone until the text changes again. */
   private lastReset?: { before: string; after: string };
 
@@ -56,27 +64,39 @@ class ExerciseBar extends Widget {
     this.exercise = exercise;
     const text = textOf(this.cell);
     if (this.lastReset?.after !== text) this.lastReset = undefined;
-    const checker = callerOf(this.panel.content, "check", exercise);
-    const result = checker && resultOf(checker);
-    const outcome = result && holds(this.cell, result) ? result.status : undefined;
-    const checked = outcome ? OUTCOMES[outcome] : result ? "Changed since the last check" : "";
+    if (this.problem?.state !== this.state()) this.problem = undefined;
+    const standing = this.standing();
     this.node.ariaLabel = `Exercise ${exercise}`;
     this.buttons.hint.hidden = !callerOf(this.panel.content, "hints", exercise);
     this.buttons.reset.textContent = this.lastReset ? "Undo reset" : "Reset";
-    this.status.textContent = this.busy ? "Working…" : this.problem || checked;
-    this.status.className = this.busy || this.problem ? "" : `clinic-status-${outcome}`;
+    this.status.textContent = this.busy ? "Working…" : (this.problem?.message ?? STANDINGS[standing]);
+    this.status.className = this.busy || this.problem ? "" : `clinic-status-${standing}`;
+  }
+
+  private standing(): keyof typeof STANDINGS {
+    const checker = callerOf(this.panel.content, "check", this.exercise);
+    const result = checker && resultOf(checker);
+    if (!result?.status) return "missing";
+    if (!isCurrent(this.panel.content, result)) return "changed";
+    return holds(this.cell, result) ? result.status : "other";
+  }
+
+  private state(): string {
+    return this.standing() + textOf(this.cell);
   }
 
   async perform(action: Action): Promise<void> {
     if (this.busy) return;
     this.busy = true;
-    this.problem = "";
+    this.problem = undefined;
     this.refresh();
     try {
-      await this.panel.sessionContext.ready;
+      const { sessionContext } = this.panel;
+      await sessionContext.ready;
+      if (!sessionContext.session?.kernel) await sessionContext.startKernel();
       await this[action]();
     } catch (error) {
-      this.problem = (error as Error).message.replaceAll("`", "");
+      this.problem = { message: (error as Error).message.replaceAll("`", ""), state: this.state() };
     }
     this.busy = false;
     if (!this.isDisposed) this.refresh();
@@ -122,19 +142,18 @@ class ExerciseBar extends Widget {
 
   private async run(cell: CodeCell): Promise<void> {
     const { content, sessionContext } = this.panel;
-    if (!sessionContext.session?.kernel) await sessionContext.startKernel();
     await NotebookActions.runCells(content, [cell], sessionContext);
     await content.scrollToCell(cell, resultOf(cell)?.status === "failed" ? "start" : "auto");
   }
 }
 
-/** Gives each answer its buttons, and flags each result whose text has changed since. */
+/** Gives each answer its buttons, and flags each result that no longer holds. */
 export function updateExercises(panel: NotebookPanel): void {
-  const cells = codeCells(panel.content);
-  for (const cell of cells.filter((each) => !each.isPlaceholder())) {
+  for (const cell of codeCells(panel.content).filter((each) => !each.isPlaceholder())) {
     const result = resultOf(cell);
-    cell.toggleClass("clinic-outdated", Boolean(result?.exercise && !cells.some((each) => holds(each, result))));
+    cell.toggleClass("clinic-outdated", Boolean(result?.exercise && !isCurrent(panel.content, result)));
     cell.toggleClass("clinic-edited", Boolean(result && !result.exercise && !holds(cell, result)));
+    cell.toggleClass("clinic-idle", cell.model.executionState === "idle");
     const exercise = exerciseOf(panel.content, cell);
     if (exercise && !bars.has(cell)) {
       const bar = new ExerciseBar(panel, cell);

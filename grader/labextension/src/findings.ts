@@ -6,6 +6,7 @@ import type { CodeCell } from "@jupyterlab/cells";
 import type { CodeMirrorEditor } from "@jupyterlab/codemirror";
 import type { Notebook } from "@jupyterlab/notebook";
 import { batched, codeCells, holds, type Mark, type Result, resultOf, subjectOf, textOf } from "./lesson";
+import { followLines } from "./lines";
 
 const setMarks = StateEffect.define<DecorationSet>();
 const marksField = StateField.define<DecorationSet>({
@@ -13,13 +14,6 @@ const marksField = StateField.define<DecorationSet>({
   update: (marks, { changes, effects }) => effects.findLast((each) => each.is(setMarks))?.value ?? marks.map(changes),
   provide: (field) => EditorView.decorations.from(field),
 });
-
-/** Where a line of `then` is in `now`: the nearest line with the same text. Undefined once it is edited or gone. */
-function lineNow(then: string, line: number, now: string): number | undefined {
-  const wanted = then.split("\n")[line - 1];
-  const same = now.split("\n").flatMap((text, index) => (text === wanted ? [index + 1] : []));
-  return same.sort((a, b) => Math.abs(a - line) - Math.abs(b - line))[0];
-}
 
 /** One mark a line. Results of an older text count only while there is none of the present text, and are faded. */
 function marksOf(notebook: Notebook, cell: CodeCell): (Mark & { faded: boolean })[] {
@@ -31,9 +25,10 @@ function marksOf(notebook: Notebook, cell: CodeCell): (Mark & { faded: boolean }
   const faded = !results.some((result) => holds(cell, result));
   const byLine = new Map<number, Mark & { faded: boolean }>();
   for (const { source, marks } of results.filter((result) => faded || holds(cell, result))) {
+    const places = followLines(source, text);
     for (const mark of marks) {
-      const line = lineNow(source, mark.line, text);
-      if (line && !byLine.has(line)) byLine.set(line, { ...mark, line, faded });
+      const { line, same } = places[mark.line - 1] ?? {};
+      if (line && same && !byLine.has(line)) byLine.set(line, { ...mark, line, faded });
     }
   }
   return [...byLine.values()].sort((a, b) => a.line - b.line);
@@ -96,7 +91,7 @@ function follow(notebook: Notebook, quote: Element): void {
   if (!holder || !line) return;
   const result: Result = resultOf(holder) ?? { source: textOf(holder), marks: [] };
   const cell = subjectOf(notebook, holder, result);
-  if (cell) void goTo(notebook, cell, lineNow(result.source, line, textOf(cell)) ?? line);
+  if (cell) void goTo(notebook, cell, followLines(result.source, textOf(cell))[line - 1]?.line ?? line);
 }
 
 /** Makes each quoted line in an output a link, for the mouse and the keyboard. */

@@ -15,12 +15,13 @@ export interface Result {
   /** The text of the cell that was run or judged. */
   source: string;
   marks: Mark[];
-  /** Only a check has these two. */
+  /** Only a check has the rest. This is the text of each cell that could have been judged, in order. */
+  candidates?: string[];
   exercise?: string;
   status?: "passed" | "failed" | "missing" | "unchecked";
 }
 
-const EXERCISE_LINE = /^[ \t]*%%exercise[ \t]+(?:--on[ =]\S+[ \t]+|--\w+[ \t]+)*["']?(\w[\w-]*)/m;
+const EXERCISE_LINE = /^[ \t]*%%exercise[ \t]+(?:--(?:on|blocks|timeout)[ =]\S+[ \t]+|--\w+[ \t]+)*["']?(\w[\w-]*)/m;
 const SETTLE_MILLISECONDS = 100;
 
 export function textOf(cell: Cell): string {
@@ -53,6 +54,16 @@ export function holds(cell: Cell, result: Result): boolean {
   return textOf(cell).trimEnd() === result.source.trimEnd();
 }
 
+/** Whether a check would still choose among the same texts. An edit to a copy of the answer can change its choice. */
+export function isCurrent(notebook: Notebook, check: Result): boolean {
+  const then = new Set((check.candidates ?? [check.source]).map((text) => text.trimEnd()));
+  const now = notebook.widgets.flatMap((cell) => {
+    const text = textOf(cell).trimEnd();
+    return then.has(text) || exerciseOf(notebook, cell) === check.exercise ? [text] : [];
+  });
+  return JSON.stringify([...then]) === JSON.stringify([...new Set(now)]);
+}
+
 /** The first cell that calls `check` or `hints` for an exercise. */
 export function callerOf(notebook: Notebook, name: "check" | "hints", exercise: string): CodeCell | undefined {
   const calls = [`${name}("${exercise}")`, `${name}('${exercise}')`];
@@ -60,9 +71,10 @@ export function callerOf(notebook: Notebook, name: "check" | "hints", exercise: 
 }
 
 /** The exercise that a cell answers. The lesson's own answer cell keeps its exercise whatever is typed into it. */
-export function exerciseOf(notebook: Notebook, cell: CodeCell): string | undefined {
+export function exerciseOf(notebook: Notebook, cell: Cell): string | undefined {
   const id = gradeIdOf(cell);
-  return id && callerOf(notebook, "check", id) ? id : EXERCISE_LINE.exec(textOf(cell))?.[1];
+  const named = cell instanceof CodeCell ? EXERCISE_LINE.exec(textOf(cell))?.[1] : undefined;
+  return id && id !== named && callerOf(notebook, "check", id) ? id : named;
 }
 
 /** The cell that a result is about: for a check, the answer, and otherwise the cell that holds the result. */
@@ -70,7 +82,8 @@ export function subjectOf(notebook: Notebook, holder: CodeCell, result: Result):
   if (!result.exercise) return holder;
   const cells = codeCells(notebook);
   const same = cells.find((cell) => holds(cell, result));
-  return same ?? cells.find((cell) => exerciseOf(notebook, cell) === result.exercise);
+  const wasPassedOver = (cell: CodeCell) => result.candidates?.includes(textOf(cell));
+  return same ?? cells.find((cell) => exerciseOf(notebook, cell) === result.exercise && !wasPassedOver(cell));
 }
 
 /** A function that calls `action` once, a moment after any number of calls. */
@@ -86,7 +99,7 @@ export function batched(action: () => void): () => void {
   };
 }
 
-/** Calls `action` after any change to the cells or their outputs, and when a cell first gets its editor. */
+/** Calls `action` after any change to the cells, their outputs or the kernel, and when a cell first gets its editor. */
 export function onChange(panel: NotebookPanel, action: () => void): void {
   const waiting = new WeakSet<Cell>();
   const schedule = batched(() => {
@@ -98,5 +111,6 @@ export function onChange(panel: NotebookPanel, action: () => void): void {
     action();
   });
   panel.content.modelContentChanged.connect(schedule);
+  panel.sessionContext.statusChanged.connect(schedule);
   void panel.context.ready.then(schedule);
 }

@@ -26,7 +26,9 @@ LAB_DEFAULTS = {
 }
 # nbgrader's tools for instructors and for its exchange, which a work folder has no use for. Validate stays.
 HIDDEN_PLUGINS = ("assignment-list", "course-list", "create-assignment", "formgrader", "menu")
-BUNDLED = Path(__file__).parents[1] / "jupyter"  # the built extension, and the script that sets a kernel up
+BUNDLED = (
+    Path(__file__).parents[1] / "jupyter"
+)  # the built extension, and the scripts that set up a kernel and the server
 
 
 def where_to_continue(work: WorkFolder, syllabus: Syllabus) -> Path:
@@ -42,7 +44,7 @@ def open_lab(work: WorkFolder, notebook: Path, arguments: list[str]) -> NoReturn
     """Become JupyterLab, so that Ctrl-C and the exit status are its own."""
     config = _configure(work)
     environment = {name: value for name, value in os.environ.items() if name not in SET_IN_KERNELS}
-    additions = {"JUPYTER_PATH": [config, BUNDLED], "JUPYTER_CONFIG_PATH": [config], "PATH": [config / "bin"]}
+    additions = {"JUPYTER_PATH": [config, BUNDLED], "JUPYTER_CONFIG_PATH": [config, BUNDLED], "PATH": [config / "bin"]}
     for name, folders in additions.items():
         environment[name] = os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(name)]))
     environment["JUPYTERLAB_WORKSPACES_DIR"] = str(_open_start_page_too(config))
