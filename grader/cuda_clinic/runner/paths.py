@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1]
-_LIBRARIES = ("numpy", "psutil", "cuda", "nvidia", "cupy")
+_LIBRARIES = (
+    *("numpy", "psutil", "msgspec", "llvmlite", "elftools", "tree_sitter", "tree_sitter_cuda", "matplotlib"),
+    *("cuda", "nvidia", "cupy"),
+)
 
 
 def search_path(variables: Mapping[str, str] = os.environ) -> str:
