@@ -6,17 +6,19 @@ import sys
 
 import pytest
 
-from cuda_clinic.runner import Cpp
+from cuda_clinic.runner import Cpp, Limits, Runner
 
 pytestmark = pytest.mark.nvcc
 
 PROGRAM = """#include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <thread>
 #include <vector>
 #define PART(name) if (!strcmp(words[1], #name))
 __global__ void fill(int* x, int value) { x[threadIdx.x] = value; }
+__device__ int table[8];
 std::atomic<int> turn;
 int hand_over(int to, int until) { turn = to; while (turn < until) std::this_thread::yield(); return 1; }
 int attribute(cudaDeviceAttr which) { int value = -1; cudaDeviceGetAttribute(&value, which, 0); return value; }
@@ -57,6 +59,9 @@ int main(int, char** words) {
     PART(vector) cudaMemcpy(d_x, &values, 256, cudaMemcpyHostToDevice);
     PART(free) cudaFree(&d_x);
     PART(array) cudaMemcpy(d_x, local, 256, cudaMemcpyHostToDevice);
+    PART(symbol) cudaMemcpy(table, local, 32, cudaMemcpyHostToDevice);
+    PART(spin) for (;;) turn++;
+    PART(timed) std::chrono::steady_clock::now(), fill<<<1, 1>>>(d_x, 1);
     PART(number) cudaMalloc((void**)h_x, 4);
     PART(unset) cudaMalloc((void**)0x12345678, 4);
     cudaFree(d_x), cudaFree(d_y);
@@ -124,15 +129,48 @@ def test_memory_whose_free_fails_after_a_fault_is_no_leak(run_part):
         ("source", "out-of-bounds", "`&h_x` is the address of that variable, not of what it points to."),
         ("free", "invalid-free", "`&d_x` is the address of that variable, not of what it points to."),
         ("vector", "out-of-bounds", "Its elements lie elsewhere."),
+        ("symbol", "host-pointer", "In host code `table` gives no device address."),
         ("array", "out-of-bounds", "the local array `local` has 32."),
         ("number", "invalid-pointer", "`local[0]`, which is no pointer\nIt needs the address of a pointer variable"),
         ("unset", "invalid-pointer", "0x12345678, where there is no memory.\nIt needs the address of a pointer"),
     ],
 )
-def test_a_slip_with_an_ampersand_is_explained(run_part, part, kind, ending):
+def test_a_slip_with_an_address_is_explained(run_part, part, kind, ending):
     (finding,) = (each for each in run_part(part).findings if each.kind == kind)
     assert ending in finding.message
-    assert ("`&" in finding.message) == (part != "array")
+    assert ("is a pointer, so" in finding.message) == (part in ("target", "source", "free"))
+
+
+def test_a_program_that_reads_a_clock_is_told_whose_times_it_measures(run_part):
+    assert (run_part("timed").trace.timed, run_part("capability").trace.timed) == (True, False)
+
+
+def test_a_timeout_in_host_code_says_that_it_is_not_optimised(path):
+    with Runner(Limits(seconds=2)) as runner:
+        run = runner.run(PROGRAM, "emulator", filename=str(path), arguments=["spin"], cpp=Cpp(options=OPTIONS))
+    (finding,) = run.findings
+    assert finding.kind == "timeout" and "not optimised" in finding.message
+    assert "PART(spin)" in PROGRAM.splitlines()[finding.line - 1]
+
+
+def test_host_code_that_uses_a_device_variable_by_name_is_warned(runner):
+    source = """%%cuda --cpp
+    __constant__ float mask[2];
+    __device__ int total;
+    __managed__ int shared;
+    __host__ __device__ int either_side() { return total; }
+    __global__ void sum() { total = mask[0] + either_side(); }
+    int main() {
+        mask[0] = 1;
+        mask[1] = shared;
+        sum<<<1, 1>>>(), cudaDeviceSynchronize();
+        return total;
+    }"""
+    assert [(each.line, each.related_lines, each.headline) for each in runner.run(source, "emulator").findings] == [
+        (8, (9,), "host code writes the `__constant__` variable `mask` directly"),
+        (11, (), "host code reads the `__device__` variable `total` directly"),
+    ]
+    assert runner.run(source, "legacy").findings == ()
 
 
 def test_a_file_can_be_the_standard_input(path):

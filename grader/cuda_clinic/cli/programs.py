@@ -53,7 +53,8 @@ def run(
 
     book = as_program(read_notebook(file), file.name) if file.suffix.lower() == ".ipynb" else NotebookProgram()
     source, backend = book.source or read_text(file), choose_backend(on)
-    cpp = Cpp(*context.meta["nvcc"], input_file=_input_file()) if "nvcc" in context.meta else None
+    given = context.meta.get("nvcc")
+    cpp = Cpp(given[0], given[1], input_file=_input_file()) if given else None
     with Runner(Limits.for_one_person(timeout), folder=Path.cwd()) as runner, watching(as_json) as show:
         result = runner.run(
             source,

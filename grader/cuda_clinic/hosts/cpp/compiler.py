@@ -15,7 +15,7 @@ from cuda_clinic.errors import MachineError
 
 # The wheels get a folder of their own. In site-packages, a CuPy for CUDA 12 would pick up their CUDA 13 headers.
 WHEELS_FOLDER = Path(sys.prefix, "nvcc")
-_WHEELS = "cuda-toolkit[cccl,crt,cudart,nvcc,nvtx,nvvm,profiler]==13.0.*"
+_WHEELS = "cuda-toolkit[cccl,crt,cudart,curand,nvcc,nvtx,nvvm,profiler]==13.0.*"
 INSTALL_WHEELS = (sys.executable, "-m", "pip", "install", "--target", str(WHEELS_FOLDER), _WHEELS)
 
 _MAJORS = (12, 13)

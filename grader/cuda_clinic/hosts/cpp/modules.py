@@ -63,6 +63,11 @@ class Modules:
             self._kernels[address] = LoadedKernel(source_name(symbol), self._module(handle).kernels[symbol])
         return self._kernels[address]
 
+    @property
+    def has_kernels(self) -> bool:
+        """Whether the program has used any."""
+        return bool(self._kernels)
+
     def variable(self, address: int) -> Allocation | None:
         if address not in self.variables:
             return None

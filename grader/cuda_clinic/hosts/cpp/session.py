@@ -42,6 +42,8 @@ class Session(session.Session):
         super().__init__(Runtime(self.host, legacy, project.architecture))
         modules = Modules(self.runtime, project, built)
         self._state = State(self.runtime, self.host, modules, UnreadErrors(built.listing))
+        for finding in built.findings:
+            self.runtime.add(finding)
 
     def construct(self) -> None:
         """Run the static constructors. Like the methods below, it raises Ended or Unsupported."""
@@ -120,6 +122,17 @@ class Session(session.Session):
             self.host.look()
         return self.host.line()
 
+    def interrupted(self) -> Finding | None:
+        finding, request = super().interrupted(), self.process.request
+        if finding or request is None or request.name != b"here":
+            return finding
+        lines = [
+            f"the host's own code was still running after {self.runtime.device.limits.seconds:g} s",
+            "Look for a loop whose condition never changes, or a wait for something that never happens.",
+            "If it is only a long computation: host code is not optimised here, and `--timeout` lifts the limit.",
+        ]
+        return Finding("timeout", "error", self.host.line(), "\n".join(lines))
+
     def finish_call(self) -> None:
         """Wait for the device, as the judge does after an answer has returned."""
         self.runtime.timeline.wait()
@@ -140,6 +153,7 @@ class Session(session.Session):
             lines = ["what a kernel printed is never shown", "A kernel's `printf` only fills a buffer on the device."]
             lines.append("The buffer is emptied when the host waits for the device, and this program ends before that.")
             self.runtime.report("stream-race", lines, "warning", line=self._state.printed[0][0])
+        self.runtime.recorder.timed |= self._built.reads_clock and self._state.modules.has_kernels
         findings, trace = super().collect()
         unread = None if self.runtime.legacy else self._state.unread.take()
         return distinct(map(self.with_file_names, [*findings, *filter(None, [unread])])), trace

@@ -53,7 +53,7 @@ def answer(state: State, symbol: str, words: Sequence[int]) -> int:
         if state.runtime.waits != waits:
             show_printed(state)
     if name.startswith(_TAKES_ANY_ADDRESS) and len(state.runtime.findings) > known:
-        slips.explain_extra_ampersand(state, known, values[:3])
+        slips.explain_addresses(state, known, values[:3])
     if status and state.function:
         fault = state.runtime.device.fault
         launched_on = state.faulted_on if fault and STATUS[fault] == status else None

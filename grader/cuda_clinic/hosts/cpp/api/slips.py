@@ -1,4 +1,4 @@
-"""The usual slips with `&`. A call takes any address as a `void*`, so the compiler lets them through."""
+"""The usual slips with addresses. A call takes any address as a `void*`, so the compiler lets them through."""
 
 from collections.abc import Iterable
 
@@ -6,13 +6,15 @@ from cuda_clinic.hosts.cpp.api.state import State
 from cuda_clinic.runtime.places import Range
 
 
-def explain_extra_ampersand(state: State, since: int, addresses: Iterable[int]) -> None:
-    """If a call was given the address of a pointer or a vector, say so in its findings from number `since` on."""
+def explain_addresses(state: State, since: int, addresses: Iterable[int]) -> None:
+    """If a call got the address of a pointer, a vector or a symbol, say so in the findings from number `since` on."""
     for buffer in dict.fromkeys(filter(None, map(state.host.buffer, addresses))):
         if buffer.contents is None or buffer.contents.is_sequence:
             continue
         name, kind = buffer.name, state.host.info.type(buffer.contents.type)
-        if kind.kind == "pointer":
+        if buffer.address in state.host.device_variables:
+            reason = f"In host code `{name}` gives no device address. It only serves the calls that take a symbol."
+        elif kind.kind == "pointer":
             reason = f"`{name}` is a pointer, so `&{name}` is the address of that variable, not of what it points to."
         elif kind.is_library and kind.name.startswith("vector<"):
             reason = f"`&{name}` is the address of the vector's own bookkeeping. Its elements lie elsewhere."

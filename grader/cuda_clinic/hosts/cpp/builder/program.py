@@ -12,17 +12,20 @@ from elftools.elf.elffile import ELFFile
 
 from cuda_clinic import codec
 from cuda_clinic.emulator.ptx import SOURCE_NAME
+from cuda_clinic.findings import Finding
 from cuda_clinic.hosts.cpp.builder import cache
 from cuda_clinic.hosts.cpp.builder.dwarf import read_debug_info
 from cuda_clinic.hosts.cpp.builder.options import Options
 from cuda_clinic.hosts.cpp.builder.sources import Listing, Project
 from cuda_clinic.hosts.cpp.builder.tools import LOG, SUPPORT, Tools
+from cuda_clinic.hosts.cpp.builder.warnings import direct_uses
 from cuda_clinic.hosts.cpp.compiler import Nvcc, find_nvcc
 from cuda_clinic.hosts.cpp.debuginfo import DebugInfo
 
 _HOST_OPTIONS = "-Xcompiler=-fPIC,-O0,-gdwarf-4,-fstack-reuse=none,-fstack-protector-strong,-fstack-clash-protection"
 _NO_CUDA_LIBRARY = ("-shared", "-cudart=none", "--cudadevrt=none", "--no-device-link")
 _CUDA_FUNCTION = re.compile(r"(__cuda|cuda|cu|cublas|cufft|curand|cusparse|cusolver|cudnn|nvtx|nvrtc|nppi?|nccl)[A-Z]")
+_CLOCK = re.compile(r"clock|clock_gettime|gettimeofday|omp_get_wtime|_ZNSt6chrono\w+nowEv")
 _PLACE = re.compile(r"(\.loc|inlined_at)\s+(\d+)\s+(\d+)")
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"(.*?)".*$', re.MULTILINE)
 _RECORD, _PROGRAM = "build.json", "program"
@@ -64,6 +67,8 @@ class Build:
     assembler_logs: tuple[str, ...] = ()  # likewise
     constructors: tuple[int, int] = (0, 0)  # the address and size of the table of static constructors
     info: DebugInfo = field(default_factory=DebugInfo)
+    findings: tuple[Finding, ...] = ()  # from the compiler's warnings
+    reads_clock: bool = False  # the host's
 
 
 def build(project: Project) -> Build:
@@ -141,7 +146,13 @@ def _for_emulator(tools: Tools, nvcc: Nvcc, folder: Path) -> Build:
     ptx = tuple(_on_listing_lines(path.read_text(errors="replace"), files.start_of) for path in paths)
     logs = tuple(path.with_name(LOG).read_text() for path in paths)
     return replace(
-        _described(files), ptx=ptx, assembler_logs=logs, constructors=_defer_constructors(library), info=info
+        _described(files),
+        ptx=ptx,
+        assembler_logs=logs,
+        constructors=_defer_constructors(library),
+        info=info,
+        findings=tuple(direct_uses("".join(logs), files, _device_lines(ptx))),
+        reads_clock=any(map(_CLOCK.fullmatch, wanted)),
     )
 
 
@@ -172,6 +183,15 @@ def _defer_constructors(library: Path) -> tuple[int, int]:
         file.seek(section["sh_offset"] + 16 * index + 8)
         file.write(bytes(8))
     return tags["DT_INIT_ARRAY"][1], size
+
+
+def _device_lines(ptx: Sequence[str]) -> set[int]:
+    """The listing's lines that have become device code. The listing is the last file in each text."""
+    lines = set()
+    for text in ptx:
+        whole = _FILE.findall(text)[-1][0]
+        lines |= {int(line) for _, file, line in _PLACE.findall(text) if file == whole}
+    return lines
 
 
 def _on_listing_lines(ptx: str, start_of: Callable[[str], int | None]) -> str:
