@@ -135,8 +135,9 @@ def test_bytes_are_kept(course):
     assert (course.folder("submitted", NAME, "al-1") / FILE).read_bytes() == content
 
 
-def test_the_latest_of_two_uploads_in_one_zip_wins(course):
-    files = {f"al_1_100_{NAME}-1.ipynb": "new", f"al_1_99_{FILE}": "old", "al_1_101_notes.pdf": "notes"}
+def test_the_latest_upload_wins_where_two_downloads_were_put_together(course):
+    last_week = zipfile.ZipInfo(f"al_1_99_{FILE}", (2027, 3, 25, 0, 0, 0))
+    files = {f"al_1_100_{NAME}-1.ipynb": "new", last_week: "old", "al_1_101_notes.pdf": "notes"}
     collect(course, NAME, download(course, files))
     assert submitted(course) == {"al-1": {FILE: "new", "notes.pdf": "notes"}}
     assert set_aside(course) == ["old"]

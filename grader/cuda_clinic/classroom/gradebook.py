@@ -51,6 +51,20 @@ class Marks:
         return all(grade.manual_score is not None and not grade.needs_manual_grade for grade in grades)
 
 
+def has_mark(grade: Any) -> bool:
+    """Whether a person has given the cell points or extra credit."""
+    return grade.manual_score is not None or bool(grade.extra_credit)
+
+
+def lacks_score(grade: Any) -> bool:
+    return grade.manual_score is None and grade.auto_score is None
+
+
+def is_outdated(grade: Any) -> bool:
+    """Whether the cell's score rests on a mark that was given for another answer, or out of other points."""
+    return grade.needs_manual_grade and has_mark(grade) and not lacks_score(grade)
+
+
 class AssignmentBook:
     """The gradebook's rows for one assignment. Cells are named by their grade ids."""
 
@@ -79,12 +93,17 @@ class AssignmentBook:
     def commentable(self) -> list[str]:
         return list(self._commented.values())
 
+    @property
+    def has_late_penalty(self) -> bool:
+        return type(self._late_plugin) is not LateSubmissionPlugin or self._late_plugin.penalty_method != "none"
+
     def marks(self, student: str) -> Marks | None:
         if not (rows := self._find(student)):
             return None
         submission, notebook = rows
-        columns = (Grade.cell_id, Grade.auto_score, Grade.manual_score, Grade.needs_manual_grade, Grade.score)
-        found = self._db.query(*columns).filter(Grade.cell_id.in_(self._graded), Grade.notebook_id == notebook.id)
+        scores = (Grade.auto_score, Grade.manual_score, Grade.extra_credit, Grade.score)
+        found = self._db.query(Grade.cell_id, Grade.needs_manual_grade, *scores)
+        found = found.filter(Grade.cell_id.in_(self._graded), Grade.notebook_id == notebook.id)
         grades = {self._graded[row.cell_id]: row for row in found}
         comments = {name: row.manual_comment for name, row in self._comments(notebook).items() if row.manual_comment}
         seconds_late = submission.total_seconds_late if self.due else 0
@@ -106,7 +125,7 @@ class AssignmentBook:
                 rows[1].late_submission_penalty = None
                 for grade in self._grades(rows[1]).values():
                     grade.auto_score = None
-                    grade.needs_manual_grade |= grade.manual_score is None
+                    grade.needs_manual_grade |= not has_mark(grade)
         self._db.commit()
 
     def save(
@@ -127,11 +146,11 @@ class AssignmentBook:
         grades, comments = self._complete(notebook)
         for name, grade in grades.items():
             grade.auto_score = scores.get(name)
-            if grade.manual_score is None:
+            if not has_mark(grade):
                 grade.needs_manual_grade = grade.auto_score is None
                 continue
             marked_for = (before.marked if grade.needs_manual_grade else before.answers).get(name, "")
-            grade.needs_manual_grade = marked_for != after.answers[name]
+            grade.needs_manual_grade = marked_for != after.answers[name] or lacks_score(grade)
             if grade.needs_manual_grade:
                 after.marked[name] = marked_for
         for name, comment in comments.items():
@@ -194,7 +213,7 @@ class AssignmentBook:
         if rows := self._find(student):
             rows[1].flagged = False
             for grade in self._grades(rows[1]).values():
-                grade.needs_manual_grade &= grade.manual_score is None
+                grade.needs_manual_grade = lacks_score(grade)
         self._db.commit()
 
     def _penalty(self, student: str, score: float, seconds_late: float) -> float:

@@ -29,7 +29,7 @@ class Filed:
     doubt: str = ""  # why this may not be the work to grade; it keeps the score from being exported
     doubted: str = ""  # a digest of the attempt that raised the last doubt, so that a settled one stays settled
     listed: str = ""  # when it was handed in, in the roster's own words
-    old_time: bool = False  # `submitted` is an earlier attempt's, since no later time was given
+    old_time: bool = False  # the attempt is newer than the roster, so `submitted` is empty or an earlier attempt's
     draft: bool = False  # Moodle's status
     group: str = ""  # the id under which the student's group hands in
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from nbgrader.api import Gradebook, Student
 
 from cuda_clinic.classroom.course import Course
-from cuda_clinic.classroom.gradebook import GROUP, AssignmentBook, Marks
+from cuda_clinic.classroom.gradebook import GROUP, AssignmentBook, Marks, is_outdated, lacks_score
 from cuda_clinic.classroom.history import History, Reported, State
 from cuda_clinic.classroom.intake import Filed, read_intake
 from cuda_clinic.classroom.results import Result, Results
@@ -27,9 +27,10 @@ NO_SUBMISSION = "There is no submission."
 UNMARKED = "Written answers await a mark in the formgrader. `--automatic-only` exports the exercises alone."
 OTHER_DUE_DATE = "Canvas marked it late before the assignment had this due date. Collect the zip again, then grade."
 OLD_TIME = (
-    "It is a resubmission, but its time is the earlier attempt's. Collect again with a fresh roster and --timezone, "
-    "or let the time stand with `clinic accept`."
+    "It came after the roster was made, so it has no time or an earlier attempt's. "
+    "Collect again with a fresh roster and --timezone, or let that stand with `clinic accept`."
 )
+NOT_COLLECTED = "The platform lists a submission, but none was collected. Download the submissions again."
 NOTHING = Filed("folder")  # the record of work that we did not collect
 DRAFT = "Moodle lists it as a draft, which the student did not submit."
 
@@ -193,7 +194,7 @@ class Standings:
         counted = [grade for name, grade in marks.grades.items() if name in self.counted]
         if objections := list(self._objections(result, marks, filed)):
             return replace(standing, state="held", reason=" ".join(objections))
-        if any(grade.manual_score is None and grade.auto_score is None for grade in counted):
+        if any(map(lacks_score, counted)):
             return replace(standing, state="unmarked", reason=UNMARKED)
         raw, whole = sum(grade.score for grade in counted), sum(grade.score for grade in marks.grades.values())
         penalty = marks.late_penalty * raw / whole if whole else 0
@@ -222,8 +223,7 @@ class Standings:
             elif marks.flagged and not marking_settles_it:
                 yield from result.flags
                 yield "It is flagged: look at it, then run `clinic accept`."
-        marked = [name for name, grade in marks.grades.items() if grade.manual_score is not None]
-        if old := sorted(name for name in marked if name in self.counted and not marks.by_hand([name])):
+        if old := sorted(name for name, grade in marks.grades.items() if name in self.counted and is_outdated(grade)):
             yield (
                 f"The work or its points changed after {', '.join(old)} was marked. "
                 "Mark it again in the formgrader, or keep the mark with `clinic accept`."

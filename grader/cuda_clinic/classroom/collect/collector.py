@@ -16,6 +16,7 @@ from cuda_clinic.classroom.collect.matching import (
     PLATFORMS_WITH_IDS,
     Register,
     Unmatched,
+    forget_other_numbers,
     match_submitters,
     store_student,
 )
@@ -30,11 +31,17 @@ from cuda_clinic.classroom.collect.platforms import (
 )
 from cuda_clinic.classroom.collect.roster import Person, Roster, submission_time
 from cuda_clinic.classroom.collect.sources import Entry, open_inner_zip, open_source
-from cuda_clinic.classroom.collect.wrong_lesson import refuse_other_lesson
+from cuda_clinic.classroom.collect.wrong_lesson import (
+    answers,
+    exercises_in,
+    named_exercises,
+    refuse_displacement,
+    refuse_other_lesson,
+)
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.gradebook import GROUP, AssignmentBook
 from cuda_clinic.classroom.intake import Filed, Intake, Platform, Problem, write_intake
-from cuda_clinic.classroom.standing import DRAFT, OLD_TIME
+from cuda_clinic.classroom.standing import DRAFT, NOT_COLLECTED, OLD_TIME
 from cuda_clinic.classroom.times import is_later, time_zone
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, load_lesson
@@ -99,11 +106,15 @@ def collect(
                 raise ClinicError(f"{source} holds no submission of {assignment}. Check the path and the assignment.")
             if not replace:
                 refuse_other_lesson(course, lesson, [each[-1] for each in sorting.attempts.values()], source.name)
+            else:
+                forget_other_numbers(register, intake, people)
             done = Collection(assignment, source.name, sorting.platform)
             collector = _Collector(course, lesson, gradebook, book, intake, done, replace)
-            for key, (student, person) in sorted(
-                collector.match(sorting, people, groups).items(), key=lambda m: m[1][0]
-            ):
+            matches = collector.match(sorting, people, groups)
+            if not replace:
+                latest = {student: sorting.attempts[key][-1] for key, (student, _) in matches.items()}
+                refuse_displacement(course, lesson, latest, source.name)
+            for key, (student, person) in sorted(matches.items(), key=lambda match: match[1][0]):
                 collector.file(student, person, sorting.attempts[key], times.get(person.submitted))
             collector.save(entries)
     done.warnings = _warnings(done, book.due, roster, times)
@@ -163,10 +174,13 @@ class _Collector:
                 with contextlib.suppress(Unmatched):  # if they submitted, that is listed already
                     student = register.enrol(person)
                     store_student(self.gradebook, student, person, from_roster=True)
-                    if of_groups:
+                    if of_groups and groups.are_listed:
                         self._filed(student, person).group = group_id(person.group)
                     group = self.intake.students[student].group if student in self.intake.students else ""
-                    self.done.absent += [] if present & {student, group} else [student]
+                    if not present & {student, group}:
+                        self.done.absent.append(student)
+                        if person.has_submitted:
+                            self._problem("note", student, NOT_COLLECTED, student)
         return matches
 
     def _match_groups(
@@ -236,6 +250,11 @@ class _Collector:
             DRAFT: filed.draft,
             "by its files' dates it is older than what was collected; if it is not, use --replace": (
                 outcome == "older" and latest.goes_by_file_dates
+            ),
+            "it is older than what was collected, in which no answer was found; --replace takes it": (
+                outcome == "older"
+                and answers(named_exercises(latest.entries), self.lesson)
+                and not answers(exercises_in(filing.target), self.lesson)
             ),
             "it has a later time and the same files; if the zip is older than the roster, download it again": (
                 filed.digest == digest and is_later(filed.listed, listed)

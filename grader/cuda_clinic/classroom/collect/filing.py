@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Literal
 
 from cuda_clinic.classroom.collect.platforms import WORK_EXTENSIONS, Attempt
-from cuda_clinic.classroom.collect.sources import Entry, open_source
+from cuda_clinic.classroom.collect.sources import Entry
 from cuda_clinic.classroom.collect.unpacking import unpack
-from cuda_clinic.classroom.collect.wrong_lesson import other_exercises
+from cuda_clinic.classroom.collect.wrong_lesson import exercises_in, is_foreign
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.digests import submission_digest
 from cuda_clinic.classroom.intake import Filed, Intake, read_intake, write_intake
@@ -104,10 +104,10 @@ class Filing:
         self.filed = replace(before, earlier=earlier, submitted="", listed="", doubt="", doubted="", draft=False)
         self._record(attempt, digest, listing)
         # A resubmission came after the attempt that it replaces, so a roster that gives no later time is out of date.
-        self.filed.old_time = bool(before.submitted and self.filed.submitted <= before.submitted) and not (
-            afresh or attempt.timestamp
-        )
-        if self.filed.old_time:
+        # So is one that lists no submission at all.
+        is_no_later = bool(before.submitted) and self.filed.submitted <= before.submitted and not afresh
+        self.filed.old_time = (is_no_later or listing.words == "-") and not attempt.timestamp
+        if self.filed.old_time and is_no_later:
             self.filed = replace(self.filed, submitted=before.submitted, stamp=before.stamp, listed=before.listed)
         staged = _staged(self.course, self.lesson.name, self.student)
         staged.parent.mkdir(parents=True, exist_ok=True)
@@ -124,8 +124,7 @@ class Filing:
         return bool(later) if digest in self.filed.earlier else later
 
     def _is_foreign(self, folder: Path) -> bool:
-        with open_source(folder) as entries:
-            return bool(other_exercises(entries, self.lesson))
+        return is_foreign(exercises_in(folder), self.lesson)
 
     def _keep(self, attempt: Attempt, digest: str, listing: Listing) -> bool:
         """The files stay. Says whether their time changed; a timestamp.txt written by hand stays unless it did."""

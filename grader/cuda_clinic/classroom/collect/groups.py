@@ -32,6 +32,11 @@ class Groups:
             self._ids[squash(group.removeprefix(PREFIX))].add(group)
 
     @property
+    def are_listed(self) -> bool:
+        """Whether this roster says who is in which group."""
+        return bool(self._names)
+
+    @property
     def squashed_names(self) -> set[str]:
         return set(self._ids)
 

@@ -74,13 +74,22 @@ class Register:
             if not student:
                 raise Unmatched("its name has no letter or digit to make a student id from")
             if self._contradicts(student, person):
-                raise Unmatched(f"the student {student} is known under another id on this platform")
+                remedy = ": if the earlier download was another assignment's, use --replace" if person.moodle_id else ""
+                raise Unmatched(f"the student {student} is known under another id on this platform{remedy}")
         self.add(student, person)
         return student
 
     def _contradicts(self, student: str, person: Person) -> bool:
         keys = ((self._ids.get((student, platform)), person.id_on(platform)) for platform in PLATFORMS_WITH_IDS)
         return any(known and given and known != given for known, given in keys)
+
+
+def forget_other_numbers(register: Register, intake: Intake, roster: Iterable[Person]) -> None:
+    """Let the roster's Moodle numbers take the place of those from another assignment's worksheet."""
+    for person in roster:
+        student = register.find(replace(person, moodle_id="")) if person.moodle_id else None
+        if student in intake.students and "moodle" in (ids := intake.students[student].ids):
+            ids["moodle"] = person.moodle_id
 
 
 def safe_id(text: str, limit: int = MAX_ID_BYTES) -> str:

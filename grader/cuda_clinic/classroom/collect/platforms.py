@@ -24,6 +24,7 @@ GRADESCOPE = re.compile(r"submission_\d+|assignment_\d+_export")
 GRADESCOPE_INDEX = "submission_metadata.yml"
 # What Canvas, or a browser, puts before the extensions of a name that it has seen before.
 REPEAT = re.compile(r"(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|-\d{1,3}| ?\(\d+\))+(?=(\.\w+)+$)")
+DOWNLOAD_SECONDS = 3600  # Canvas dates each file as it adds it to the zip, so one download's lie within this
 WORK_EXTENSIONS = re.compile(r"(\.(ipynb|py|cu|html?|pdf|json|zip|7z|rar|tar|t?gz|docx?))+(\.txt)?$", re.IGNORECASE)
 
 
@@ -39,6 +40,10 @@ class Attempt:
     timestamp: datetime | None = None  # in UTC, and only from nbgrader
     late: bool = False  # the platform says so
     note: str = ""
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for _, entry in self.files]
 
     @property
     def goes_by_file_dates(self) -> bool:
@@ -162,19 +167,25 @@ def _read_canvas_name(file: str, known: Known) -> re.Match[str] | None:
 
 
 def _canvas_attempts(newest_first: list[tuple[re.Match[str], Entry]], assignment: str) -> list[Attempt]:
-    """One upload may hold several files. A name that comes again, or another late mark, starts an earlier attempt."""
+    """One download has one attempt of each student's, which may hold `part-1.cu` and `part-2.cu`. So only another
+    late mark, or a name that comes again in another download, starts an earlier attempt."""
     attempts: list[Attempt] = []
-    names: set[str] = set()
+    written: dict[str, float] = {}  # by each name in the attempt, without its counter
     for match, entry in newest_first:
         file = match["file"] or f"{match['page']}.html"
         plain, late = _without_repeat(file, assignment), bool(match["late"])
-        if not attempts or plain in names or late != attempts[-1].late:
+        is_repeated = plain in written and abs(written[plain] - entry.written[0]) > DOWNLOAD_SECONDS
+        if not attempts or is_repeated or late != attempts[-1].late:
             # Canvas numbers uploads as they arrive, which no download or copy can disturb.
             order = (int(match["upload"]), *entry.written) if match["upload"] else ()
             attempts.append(Attempt("canvas", match["id"], match["name"], order=order, late=late))
-            names = set()
-        names.add(plain)
-        attempts[-1].files.append(((plain if plain.startswith(f"{assignment}.") else file,), entry))
+            written = {}
+        if plain.startswith(f"{assignment}.") and plain not in written:
+            file = plain
+        elif any(path == (file,) for path, _ in attempts[-1].files):
+            file = f"{match['upload']}_{file}"
+        written[plain] = entry.written[0]
+        attempts[-1].files.append(((file,), entry))
     return attempts
 
 

@@ -53,6 +53,11 @@ class Person:
     def is_draft(self) -> bool:
         return not DRAFT_STATUSES.isdisjoint(words(self.status)[:1])
 
+    @property
+    def has_submitted(self) -> bool:
+        """Whether the row gives a time for a submission. Moodle has "-" where there is none."""
+        return self.submitted not in ("", "-")
+
     def may_be_called(self, name: str) -> bool:
         """Whether a platform's name for a submission has anything of this row's. An id may also be a group's."""
         known, given = ({word for word in words(text) if len(word) > 1} for text in (self.label or self.name, name))
@@ -99,7 +104,7 @@ def read_roster(path: Path, encoding: str | None = None) -> Roster:
 
 def submission_time(person: Person, zone: tzinfo | None) -> datetime | None:
     """The row's time in UTC, as nbgrader keeps it. None when the row has none, or nothing says which zone it is in."""
-    if person.submitted in ("", "-"):
+    if not person.has_submitted:
         return None
     time = parse_time(person.submitted, zone)
     if time is None and zone is not None:

@@ -14,6 +14,7 @@ from cuda_clinic.classroom.collect.sources import (
 from cuda_clinic.classroom.times import TIMESTAMP_FILE
 
 ANSWER_SUFFIXES = (".ipynb", ".py", ".cu")
+MAX_ZIPS = 4  # of one student's; each is opened within the limits on one attempt
 
 
 def unpack(files: Iterable[tuple[tuple[str, ...], Entry]], folder: Path) -> list[tuple[Entry, str]]:

@@ -22,7 +22,7 @@ from cuda_clinic.classroom.export.uploads import (
     stale_columns_warning,
     upload_warnings,
 )
-from cuda_clinic.classroom.standing import DRAFT, NO_SUBMISSION, NOTHING, Standing, Standings
+from cuda_clinic.classroom.standing import DRAFT, NO_SUBMISSION, NOT_COLLECTED, NOTHING, Standing, Standings
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.text import decode
 
@@ -121,6 +121,10 @@ def _plain(done: Export, scores: list[Standing], automatic_max: float) -> bytes:
     return text.getvalue().encode("utf-8-sig", errors="replace")  # without the mark, Excel misreads names
 
 
+def _absence(person: Person) -> str:
+    return NOT_COLLECTED if person.has_submitted else NO_SUBMISSION
+
+
 @dataclass
 class _Filler:
     done: Export
@@ -141,13 +145,17 @@ class _Filler:
         groups = {group_id(person.group) for _, person, _ in rows if person.group}
         for row, person, student in rows:
             if student is None:
-                line = Line(person.login or person.name or f"line {row.line}", None, NO_SUBMISSION)
+                line = Line(person.login or person.name or f"line {row.line}", None, _absence(person))
             elif claims[student] > 1:
                 line = Line(student, None, "Several rows of the grade file fit this student. Enter the score by hand.")
+            elif scores[student].state == "absent":
+                line = Line(student, None, _absence(person))
             elif doubt := self._contradiction(person, scores[student], groups):
                 line = Line(student, None, doubt)
             else:
                 line = self._write(row, scores[student])
+                if line.score is not None and person.submitted == "-":
+                    self._warn(f"{student}: the file lists no submission. It is old, or the work was since removed.")
             if line.score is None and number(row[self.column.index]) is not None:
                 self._warn(f"{line.student}: the file's own {row[self.column.index]} was left in place.")
             self.done.students.append(line)

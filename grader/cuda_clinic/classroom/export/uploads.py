@@ -25,7 +25,7 @@ def contradiction(person: Person, standing: Standing, filed: Filed, groups: set[
         return f"What was collected for this student is a group's work. {COLLECT_AGAIN}"
     if person.moodle_id and filed.ids.get("moodle") == person.moodle_id and not person.may_be_called(filed.name):
         return "The row with this Moodle id has another name. Check the worksheet."
-    if filed.listed and person.submitted.strip("-") and is_later(person.submitted, filed.listed) is not False:
+    if filed.listed and person.has_submitted and is_later(person.submitted, filed.listed) is not False:
         return f"The grade file has a later submission than the one that was collected. {COLLECT_AGAIN}"
     if has_due_date and re.search(r" late\b", person.status) and not (standing.late or standing.extended):
         return (

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from cuda_clinic.classroom.gradebook import is_outdated
 from cuda_clinic.classroom.history import Reported, State
 from cuda_clinic.classroom.results import Result
 from cuda_clinic.classroom.standing import Graded
@@ -85,7 +86,7 @@ def _changes(action: Action, graded: Graded, previous: Result | None, reported: 
     if abs(penalty - marks.late_penalty) > 1e-9:
         yield f"late penalty: {penalty:g} -> {marks.late_penalty:g}"
     for name, grade in sorted(marks.grades.items()):
-        if action != "kept" and grade.manual_score is not None and grade.needs_manual_grade:
+        if action != "kept" and is_outdated(grade):
             yield f"{name}: the manual mark is kept, but the answer changed, so look again"
 
 

@@ -49,6 +49,11 @@ def set_due(course: Course, assignment: str, due: datetime | None) -> Decision:
         if standings.book.extensions() and due is None:
             raise ClinicError("Extensions count from the due date. Remove them first, with `clinic extend --none`.")
         standings.book.set_due(due)
+        if due and not standings.book.has_late_penalty:
+            decision.warnings.append(
+                "Late work loses no points until nbgrader_config.py sets a penalty, such as "
+                'c.LateSubmissionPlugin.penalty_method = "zero".'
+            )
         if standings.book.extensions():
             decision.warnings.append("Extensions count from the due date, so they have moved with it.")
     return decision

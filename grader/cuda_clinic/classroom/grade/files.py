@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cuda_clinic.classroom.collect.sources import open_source
-from cuda_clinic.classroom.collect.unpacking import unpack
+from cuda_clinic.classroom.collect.unpacking import MAX_ZIPS, unpack
 from cuda_clinic.classroom.digests import file_digest, submitted_files
 from cuda_clinic.classroom.handout import Handout
 from cuda_clinic.classroom.times import TIMESTAMP_FILE
@@ -15,7 +15,6 @@ from cuda_clinic.exercises import LessonFolder, read_notebook, read_text
 
 RECEIPTS = (TIMESTAMP_FILE, "submission_secret.txt")  # nbgrader's, not the student's
 PICTURES_AND_DATA = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".bmp", ".npy", ".npz", ".o", ".so", ".out", ".exe")
-MAX_ZIPS = 4  # each is opened within the limits on one attempt
 
 
 def own_files(folder: Path, handout: Handout, scratch: Path) -> tuple[dict[str, Path], dict[str, str]]:

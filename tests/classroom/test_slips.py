@@ -1,0 +1,112 @@
+"""Downloads, rosters and marks that do not belong together."""
+
+import json
+
+import pytest
+
+from cuda_clinic.errors import ClinicError
+from tests.classroom.downloads import mark, set_due
+from tests.classroom.planted import FILE, NAME, RIGHT, WRITTEN
+from tests.classroom.term import zipped
+from tests.classroom.test_platforms import CANVAS_GROUPS, CANVAS_SHEET, HALF, from_moodle, reasons, sheet
+
+OTHER_LESSON = json.dumps({"cells": [{"cell_type": "code", "source": "%%exercise overwrite-copy\npass"}]})
+NOT_SUBMITTED = sheet(status="No submission").replace('"Monday, 1 March 2027, 8:30 AM"', "-")
+
+
+def test_extra_credit_is_about_one_answer_like_any_mark(term):
+    def hand_in(texts, **options):
+        term.collect({"al.ipynb": term.notebook(texts)}, **options)
+        return term.grade_text(force=True)
+
+    hand_in(RIGHT)
+    mark(term.course, "al", "check-triple", None, extra=1)
+    hand_in(RIGHT)
+    assert term.scores() == {"al": 6}
+    assert "after check-triple was marked" in hand_in(HALF)
+    assert term.scores() == {"al": None}
+    hand_in(RIGHT, replace=True)
+    assert term.scores() == {"al": 6}
+    hand_in(HALF, replace=True)
+    term.clinic("accept", "al")
+    hand_in(HALF)
+    assert term.scores() == {"al": 3}
+
+
+def test_extra_credit_alone_does_not_mark_a_written_answer(term):
+    term.collect({"al.ipynb": term.notebook(written="One.")})
+    term.grade()
+    mark(term.course, "al", WRITTEN, None, extra=1)
+    term.clinic("accept", "al")
+    (row,) = term.grade(force=True).students
+    assert (row.standing, row.unmarked, row.changes) == ("unmarked", (WRITTEN,), ())
+
+
+def test_a_roster_without_groups_leaves_the_groups_as_they_are(term):
+    files = {f"team_3_1002_5550_{FILE}": term.notebook()}
+    term.collect(files, CANVAS_GROUPS)
+    term.grade()
+    assert term.collect(files, CANVAS_SHEET).absent == ["ap"]
+    assert term.scores() == {"ap": None, "br": 5, "cl": 5}
+
+
+@pytest.mark.parametrize("names", [("part-1.ipynb", "part-2.ipynb"), (f"{NAME} (1).ipynb", FILE), (FILE, FILE)])
+def test_files_with_like_names_in_one_canvas_download_are_one_attempt(term, names):
+    term.collect({f"al_1_10_{names[0]}": term.notebook(), f"al_1_11_{names[1]}": term.notebook({})})
+    term.grade()
+    assert term.scores() == {"al-1": 5}
+
+
+def test_a_first_attempt_that_the_worksheet_does_not_know_is_not_taken_for_punctual(term):
+    set_due(term.course)
+    for _ in range(2):
+        assert "fresh roster" in reasons(term.collect(from_moodle(term.notebook()), NOT_SUBMITTED, timezone="UTC"))
+        term.grade()
+        assert term.scores() == {"al@x.edu": None}
+    term.collect(from_moodle(term.notebook()), sheet("8:30 PM"), timezone="UTC")
+    term.grade()
+    assert term.scores() == {"al@x.edu": 0}
+
+
+def test_work_that_only_one_of_the_worksheet_and_the_zip_has_is_named(term):
+    bo = 'Participant 2,Bo Roe,bo@x.edu,Submitted for grading,,6.00,Yes,"Monday, 1 March 2027, 9:00 AM",,-\n'
+    done = term.collect(from_moodle(term.notebook()), sheet() + bo, timezone="UTC")
+    assert [(each.student, "none was collected" in each.reason) for each in done.problems] == [("bo@x.edu", True)]
+    term.grade()
+    filled, done = term.fill(NOT_SUBMITTED + bo)
+    assert "none was collected" in done.students[1].reason
+    assert (",5," in filled, "al@x.edu: the file lists no submission" in done.warnings[0]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("work.zip", zipped({"lab/a.ipynb": OTHER_LESSON}), "another lesson.*overwrite-copy"),
+        ("essay.pdf", "%PDF", "2 of 2"),
+        ("statistics.ipynb", '{"cells": []}', "2 of 2"),
+    ],
+    ids=["zipped", "essays", "other notebooks"],
+)
+def test_another_assignments_download_displaces_nothing(term, name, content, message):
+    term.collect({f"al_1_10_{FILE}": term.notebook(), "bo_2_11_mine.zip": zipped({FILE: term.notebook()})})
+    term.grade()
+    with pytest.raises(ClinicError, match=f"{message}.*Nothing was collected"):
+        term.collect({f"{who}_{name}": content for who in ("al_1_20", "bo_2_21", "cy_3_22")})
+    assert term.scores() == {"al-1": 5, "bo-2": 5}
+
+
+def test_the_right_download_can_follow_a_wrong_one_that_came_first(term):
+    term.collect({"bo_2_20_essay.pdf": "%PDF"})
+    assert "--replace" in reasons(term.collect({f"bo_2_10_{FILE}": term.notebook()}))
+    term.collect({"Al Poe_51_assignsubmission_file/essay.pdf": "%PDF"}, sheet().replace("pant 1", "pant 51"))
+    assert "--replace" in reasons(term.collect(from_moodle(term.notebook()), sheet()))
+    term.collect(from_moodle(term.notebook()), sheet(), replace=True)
+    term.grade()
+    assert term.fill(sheet())[0] == sheet(grade=5)
+
+
+def test_a_due_date_without_a_penalty_is_pointed_out(term):
+    assert "penalty_method" not in term.clinic("due", "2027-03-31 23:59 UTC")
+    with open(term.root / "nbgrader_config.py", "a") as config:
+        config.write("c.LateSubmissionPlugin.penalty_method = 'none'\n")
+    assert "penalty_method" in term.clinic("due", "2027-03-31 23:59 UTC")
