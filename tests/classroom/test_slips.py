@@ -1,6 +1,9 @@
 """Downloads, rosters and marks that do not belong together."""
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -8,7 +11,16 @@ from cuda_clinic.errors import ClinicError
 from tests.classroom.downloads import mark, set_due
 from tests.classroom.planted import FILE, NAME, RIGHT, WRITTEN
 from tests.classroom.term import zipped
-from tests.classroom.test_platforms import CANVAS_GROUPS, CANVAS_SHEET, HALF, from_moodle, reasons, sheet
+from tests.classroom.test_platforms import (
+    CANVAS_GROUPS,
+    CANVAS_SHEET,
+    HALF,
+    NO_GRADES,
+    from_moodle,
+    moodle_groups,
+    reasons,
+    sheet,
+)
 
 OTHER_LESSON = json.dumps({"cells": [{"cell_type": "code", "source": "%%exercise overwrite-copy\npass"}]})
 NOT_SUBMITTED = sheet(status="No submission").replace('"Monday, 1 March 2027, 8:30 AM"', "-")
@@ -110,3 +122,55 @@ def test_a_due_date_without_a_penalty_is_pointed_out(term):
     with open(term.root / "nbgrader_config.py", "a") as config:
         config.write("c.LateSubmissionPlugin.penalty_method = 'none'\n")
     assert "penalty_method" in term.clinic("due", "2027-03-31 23:59 UTC")
+
+
+def test_work_without_a_time_is_pointed_out_when_the_due_date_comes_later(term):
+    term.collect(from_moodle(term.notebook()), sheet())
+    term.grade()
+    for command in (("due", "2027-01-31 23:59 UTC"), ("export",), ("feedback",)):
+        assert "count as on time, and there are 1." in term.clinic(*command)
+    term.collect(from_moodle(term.notebook()), sheet(), timezone="UTC")
+    assert "on time" not in term.clinic("export")
+
+
+@pytest.mark.parametrize("kind", ["code", "prose"])
+def test_marks_end_when_the_notebook_beside_the_graded_one_is_replaced(term, kind):
+    for version in ("one", "two"):
+        code = {"double": f"{RIGHT['double']}\n{version} = 1"} if kind == "code" else HALF
+        final = term.notebook(code, version if kind == "prose" else "Draft.")
+        term.collect({f"al/{FILE}": term.notebook(HALF, "Draft."), "al/final.ipynb": final})
+        assert f"final.ipynb {'holds other' if kind == 'code' else 'has another written'} answer" in term.grade_text()
+        assert term.scores() == {"al": None}
+        for cell in ("check-double", "check-triple", WRITTEN):
+            term.mark("al", cell, 1)
+        assert term.scores() == {"al": 3}
+
+
+def test_a_gradebook_with_one_damaged_page_does_not_become_the_latest_backup(term):
+    term.collect({"al.ipynb": term.notebook()})
+    term.grade()
+    path = term.root / "gradebook.db"
+    with closing(sqlite3.connect(path)) as db:
+        query = "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size WHERE name = 'grade'"
+        page, size = db.execute(query).fetchone()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(bytes(size))
+    for command in (term.scores, term.grade):
+        with pytest.raises(ClinicError, match="latest backup") as refusal:
+            command()
+    shutil.copy(str(refusal.value).partition("latest backup, ")[2].partition(", to")[0], path)
+    assert term.scores() == {"al": 5}
+
+
+@pytest.mark.parametrize("name", ["Gr\ufffdne", "\ufffd\ufffd\ufffd 1", "Team Roe", "A"])
+def test_a_group_that_the_worksheet_does_not_name_is_not_the_participant_with_its_number(term, name):
+    done = term.collect(from_moodle(term.notebook(), f"{name}_2"), NO_GRADES)
+    assert (done.students, "--zip-encoding" in reasons(done)) == ([], "\ufffd" in name)
+
+
+def test_a_change_of_group_is_announced(term):
+    assert reasons(term.collect(moodle_groups(term), NO_GRADES)) == ""
+    moved = NO_GRADES.replace("cy@x.edu,Submitted,Team 1", "cy@x.edu,Submitted,Team 2")
+    (problem,) = term.collect(moodle_groups(term), moved).problems
+    assert (problem.student, problem.reason.startswith("moved to group-team-2")) == ("cy@x.edu", True)

@@ -54,6 +54,8 @@ def back_up(url: str) -> None:
     try:
         with closing(sqlite3.connect(file)) as source, closing(sqlite3.connect(draft)) as copy:
             source.backup(copy)  # whole, even while the formgrader writes
+            if copy.execute("PRAGMA quick_check").fetchone() != ("ok",):  # it must not become the latest backup
+                raise sqlite3.DatabaseError("it is damaged")
         draft.replace(backup)
     finally:
         draft.unlink(missing_ok=True)

@@ -19,7 +19,7 @@ from cuda_clinic.classroom.gradebook import GROUP, AssignmentBook, Marks, is_out
 from cuda_clinic.classroom.history import History, Reported, State
 from cuda_clinic.classroom.intake import Filed, read_intake
 from cuda_clinic.classroom.results import Result, Results
-from cuda_clinic.classroom.times import least_late, read_time
+from cuda_clinic.classroom.times import TIMESTAMP_FILE, least_late, read_time
 from cuda_clinic.exercises import load_lesson
 from cuda_clinic.exercises.declare import check_id
 
@@ -31,6 +31,10 @@ OLD_TIME = (
     "Collect again with a fresh roster and --timezone, or let that stand with `clinic accept`."
 )
 NOT_COLLECTED = "The platform lists a submission, but none was collected. Download the submissions again."
+UNTIMED = (
+    "Attempts with no time of submission count as on time, and there are {}. "
+    "Collecting with a roster that has the times, and with --timezone, supplies them."
+)
 NOTHING = Filed("folder")  # the record of work that we did not collect
 DRAFT = "Moodle lists it as a draft, which the student did not submit."
 
@@ -156,6 +160,17 @@ class Standings:
             return None
         unchanged = not self.results.staleness(result, result.lesson_version)
         return self._weigh(self._blank(student), result, marks, history, self._filed(student) if unchanged else NOTHING)
+
+    def untimed_warnings(self) -> list[str]:
+        """Of work that escapes the late penalty because nothing says when it came. Canvas marks late work itself."""
+        if not (self.book.due and self.book.has_late_penalty):
+            return []
+        untimed = sum(
+            self._filed(student).platform != "canvas"
+            and not (self.course.folder("submitted", self.lesson.name, student) / TIMESTAMP_FILE).is_file()
+            for student in self.course.students(self.lesson.name)
+        )
+        return [UNTIMED.format(untimed)] if untimed else []
 
     def store_penalties(self) -> None:
         """Give nbgrader the late penalties of the standings that were read, if the course can be written to."""

@@ -41,7 +41,7 @@ from cuda_clinic.classroom.collect.wrong_lesson import (
 from cuda_clinic.classroom.course import Course
 from cuda_clinic.classroom.gradebook import GROUP, AssignmentBook
 from cuda_clinic.classroom.intake import Filed, Intake, Platform, Problem, write_intake
-from cuda_clinic.classroom.standing import DRAFT, NOT_COLLECTED, OLD_TIME
+from cuda_clinic.classroom.standing import DRAFT, NOT_COLLECTED, OLD_TIME, UNTIMED
 from cuda_clinic.classroom.times import is_later, time_zone
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, load_lesson
@@ -175,13 +175,20 @@ class _Collector:
                     student = register.enrol(person)
                     store_student(self.gradebook, student, person, from_roster=True)
                     if of_groups and groups.are_listed:
-                        self._filed(student, person).group = group_id(person.group)
+                        self._put_in_group(student, person, present)
                     group = self.intake.students[student].group if student in self.intake.students else ""
                     if not present & {student, group}:
                         self.done.absent.append(student)
                         if person.has_submitted:
                             self._problem("note", student, NOT_COLLECTED, student)
         return matches
+
+    def _put_in_group(self, student: str, person: Person, present: set[str]) -> None:
+        filed = self._filed(student, person)
+        old, filed.group = filed.group, group_id(person.group)
+        if old != filed.group and old in present:
+            note = f"moved to {filed.group or 'no group'}, and so loses the score, the marks and any extension of {old}"
+            self._problem("note", student, note, student)
 
     def _match_groups(
         self, latest: dict[str, Attempt], people: list[Person], groups: Groups
@@ -307,8 +314,5 @@ def _warnings(
             "If it should, set the due date and collect again."
         )
     if due and untimed and done.platform != "canvas":
-        warnings.append(
-            f"Attempts with no time of submission count as on time, and there are {len(untimed)}. "
-            "A roster with the times and --timezone supplies them."
-        )
+        warnings.append(UNTIMED.format(len(untimed)))
     return warnings

@@ -15,6 +15,11 @@ from cuda_clinic.classroom.intake import Intake
 
 PLATFORMS_WITH_IDS = ("canvas", "moodle")
 MAX_ID_BYTES = 120
+NOT_UTF8 = "its name is not in UTF-8: give --zip-encoding, such as cp850 or cp866 for Windows"
+OTHER_NAME = (
+    "the roster has another name for this number: give this assignment's worksheet, "
+    "with its Group column if groups handed in"
+)
 
 
 class Unmatched(Exception):
@@ -67,7 +72,7 @@ class Register:
         student = self.find(person)
         if student is None:
             if UNREADABLE_LETTER in (person.login or person.email or person.name):
-                raise Unmatched("its name is not in UTF-8: give --zip-encoding, such as cp850 or cp866 for Windows")
+                raise Unmatched(NOT_UTF8)
             key = person.canvas_id or person.moodle_id
             name = safe_id("-".join(words(person.name)), MAX_ID_BYTES - len(key) - 1)
             student = safe_id(person.login or person.email) or "-".join(filter(None, (name, key)))
@@ -151,10 +156,7 @@ def match_submitters(
         try:
             listed = index.find(attempt)
             if listed and attempt.platform == "moodle" and not listed.may_be_called(attempt.name):
-                raise Unmatched(
-                    "the roster has another name for this number: give this assignment's worksheet, "
-                    "with its Group column if groups handed in"
-                )
+                raise Unmatched(NOT_UTF8 if UNREADABLE_LETTER in attempt.name else OTHER_NAME)
             person = submitter(attempt, listed)
             known = register.find(person)
             if roster and not listed and not known:

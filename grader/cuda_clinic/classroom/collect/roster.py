@@ -60,6 +60,8 @@ class Person:
 
     def may_be_called(self, name: str) -> bool:
         """Whether a platform's name for a submission has anything of this row's. An id may also be a group's."""
+        if self.group and self.moodle_id:  # groups hand in here, so a likeness is not enough
+            return set(words(name)) <= set(words(self.label or self.name)) and UNREADABLE_LETTER not in name
         known, given = ({word for word in words(text) if len(word) > 1} for text in (self.label or self.name, name))
         # Canvas runs the last and the first name together.
         joined = any(

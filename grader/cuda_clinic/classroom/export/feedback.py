@@ -29,7 +29,10 @@ from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.declare import check_id
 from cuda_clinic.files import write_atomically
 
-NO_UPLOAD = "Canvas takes feedback only for an uploaded file. The page is in the course's feedback folder."
+NO_UPLOAD = (
+    "The platform has no place for it: Canvas needs an uploaded file, and Moodle a participant. "
+    "The page is in the course's feedback folder."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +67,7 @@ def write_feedback(course: Course, assignment: str, output: Path, automatic_only
     done = Returned(assignment, str(output))
     with course.open(only_reading=True) as gradebook, replacing(output) as draft:
         standings = Standings(course, gradebook, assignment, automatic_only)
+        done.warnings += standings.untimed_warnings()
         members: dict[str, list[str]] = {}
         for student, filed in standings.intake.students.items():
             members.setdefault(filed.group, []).append(student)

@@ -77,7 +77,7 @@ def export(
         scores = {standing.student: standing for standing in standings.students()}
         standings.store_penalties()
         register = Register(gradebook, standings.intake)
-    done = Export(assignment, str(output), standings.max_points)
+    done = Export(assignment, str(output), standings.max_points, warnings=standings.untimed_warnings())
     drafts = {student for student, standing in scores.items() if DRAFT in standing.notes}
     if into is None:
         content = _plain(done, list(scores.values()), standings.automatic_max)

@@ -49,6 +49,7 @@ def set_due(course: Course, assignment: str, due: datetime | None) -> Decision:
         if standings.book.extensions() and due is None:
             raise ClinicError("Extensions count from the due date. Remove them first, with `clinic extend --none`.")
         standings.book.set_due(due)
+        decision.warnings += standings.untimed_warnings()
         if due and not standings.book.has_late_penalty:
             decision.warnings.append(
                 "Late work loses no points until nbgrader_config.py sets a penalty, such as "

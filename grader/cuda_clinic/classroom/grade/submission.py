@@ -10,7 +10,7 @@ from pathlib import Path
 from cuda_clinic.classroom.digests import contents_digest, submission_digest
 from cuda_clinic.classroom.grade.files import is_damaged_notebook, may_hold_other_work, own_files
 from cuda_clinic.classroom.grade.written import find_written
-from cuda_clinic.classroom.handout import Handout, text_of
+from cuda_clinic.classroom.handout import Handout, text_of, wording
 from cuda_clinic.classroom.times import TIMESTAMP_FILE, read_stamp
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder, find_answers, read_notebook
@@ -26,12 +26,13 @@ class Submission:
 
     digest: str = ""
     contents: str = ""  # a digest of the student's files, whatever their names and time
-    attachments: str = ""  # the same, of those in which no answer was found; empty when there are none
+    attachments: str = ""  # the same, of the `rivals` and of those in which no answer was found; empty if none
     timestamp: datetime.datetime | None = None
     file: str = ""
     answers: dict[str, str] = field(default_factory=dict)  # by exercise id
     written: dict[str, str] = field(default_factory=dict)  # by grade id, as `find_written` gives them
     unread: tuple[str, ...] = ()  # files that were not graded and may hold other work
+    rivals: tuple[str, ...] = ()  # files that were not graded and do hold other answers, in code or in prose
     notes: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
 
@@ -61,7 +62,8 @@ def read_submission(folder: Path, lesson: LessonFolder, handout: Handout, scratc
     with tempfile.TemporaryDirectory(dir=scratch) as opened:
         files, problems = own_files(folder, handout, Path(opened))
         submission = _read_best_file(files, problems, lesson, handout)
-        attachments = contents_digest(files[name] for name in problems) if problems else ""
+        beside = [files[name] for name in (*problems, *submission.rivals)]
+        attachments = contents_digest(beside) if beside else ""
         submission = replace(
             submission, digest=digest, contents=contents_digest(files.values()), attachments=attachments
         )
@@ -104,11 +106,10 @@ def _read_best_file(
     # An untouched copy of the handout must not turn the unreadable file beside it into a zero.
     if problems and not graded:
         return Submission(flags=(*problems.values(), f"{best.file} holds only the starters."))
-    flags = [
-        f"{other.file} holds other answers than {best.file}, which was graded."
-        for other in others
-        if not work[other.file].items() <= graded.items()
-    ]
+    other_code = [other.file for other in others if not work[other.file].items() <= graded.items()]
+    other_prose = [other.file for other in others if _has_other_prose(other, best)]
+    flags = [f"{name} holds other answers than {best.file}, which was graded." for name in other_code]
+    notes += [f"{name} has another written answer than {best.file}." for name in other_prose[:FILES_NAMED]]
     lost = [name for name in problems if name == handout.file or is_damaged_notebook(files[name])]
     flags += [f"{best.file} was graded, but: {problems[name]}" for name in lost]
     unread = [
@@ -117,7 +118,7 @@ def _read_best_file(
         if name not in lost and may_hold_other_work(files[name], lesson, best.answers.values())
     ]
     best = replace(best, notes=(*notes, *best.notes), flags=tuple(flags), unread=tuple(unread[:FILES_NAMED]))
-    return _doubt_blanks(best, [*problems, *(other.file for other in others if _has_more_prose(other, best))])
+    return _doubt_blanks(replace(best, rivals=tuple({*other_code, *other_prose})), [*problems, *other_prose])
 
 
 def _is_cpp(submission: Submission) -> bool:
@@ -130,8 +131,8 @@ def _cause(error: ClinicError, path: Path, name: str) -> str:
     return re.split(r"(?<=\.) (?=[A-Z])", message)[0].replace("\0", name)
 
 
-def _has_more_prose(other: Submission, best: Submission) -> bool:
-    return any(text and not best.written.get(name) for name, text in other.written.items())
+def _has_other_prose(other: Submission, best: Submission) -> bool:
+    return any(text and wording(text) != wording(best.written.get(name, "")) for name, text in other.written.items())
 
 
 def _doubt_blanks(best: Submission, elsewhere: list[str]) -> Submission:
