@@ -1,14 +1,18 @@
 """Downloads, rosters and marks that do not belong together."""
 
 import json
+import os
 import shutil
 import sqlite3
+import zipfile
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
+from cuda_clinic.classroom.collect import collect
 from cuda_clinic.errors import ClinicError
-from tests.classroom.downloads import mark, set_due
+from tests.classroom.downloads import download, mark, set_due, table
 from tests.classroom.planted import FILE, NAME, RIGHT, WRITTEN
 from tests.classroom.term import zipped
 from tests.classroom.test_platforms import (
@@ -174,3 +178,23 @@ def test_a_change_of_group_is_announced(term):
     moved = NO_GRADES.replace("cy@x.edu,Submitted,Team 1", "cy@x.edu,Submitted,Team 2")
     (problem,) = term.collect(moodle_groups(term), moved).problems
     assert (problem.student, problem.reason.startswith("moved to group-team-2")) == ("cy@x.edu", True)
+
+
+def test_files_that_look_older_are_left_to_a_person_if_the_worksheet_has_a_later_time(term):
+    term.collect(from_moodle(term.notebook()), sheet())
+    term.grade()
+    for worksheet, outcome, score in ((sheet(), "older", 5), (sheet("9:30 AM"), "undecided", None)):
+        earlier = {zipfile.ZipInfo(name): text for name, text in from_moodle(term.notebook(HALF)).items()}
+        assert term.collect(earlier, worksheet).students[0].outcome == outcome
+        assert term.scores() == {"al@x.edu": score}
+
+
+def test_a_zip_that_was_saved_before_the_listed_submission_gives_no_score(term):
+    source = download(term.course, from_moodle(term.notebook()))
+    roster = table(term.course, sheet().replace("2027", "2021"))
+    for minute, score in ((29, None), (29, None), (31, 5)):
+        saved = datetime(2021, 3, 1, 8, minute, tzinfo=UTC).timestamp()
+        os.utime(source, (saved, saved))
+        said = reasons(collect(term.course, NAME, source, roster, timezone="UTC"))
+        term.grade()
+        assert (term.scores(), "after the zip was saved" in said) == ({"al@x.edu": score}, score is None)

@@ -10,7 +10,15 @@ from typing import Any, Literal
 
 from nbgrader.api import Gradebook, Student
 
-from cuda_clinic.classroom.collect.filing import ATTEMPTS_FOLDER, Filing, Listing, Outcome, finish_filing, stage_removal
+from cuda_clinic.classroom.collect.filing import (
+    ATTEMPTS_FOLDER,
+    OLD_ZIP,
+    Filing,
+    Listing,
+    Outcome,
+    finish_filing,
+    stage_removal,
+)
 from cuda_clinic.classroom.collect.groups import Groups, group_id, pass_on_extensions, was_taken_for_a_student
 from cuda_clinic.classroom.collect.matching import (
     PLATFORMS_WITH_IDS,
@@ -252,7 +260,7 @@ class _Collector:
         is_canvas = latest.platform == "canvas"
         notes = {
             latest.note: True,
-            filed.doubt: outcome == "undecided",
+            filed.doubt: outcome == "undecided" or filed.doubt == OLD_ZIP,
             OLD_TIME: filed.old_time and self.book.due,
             DRAFT: filed.draft,
             "by its files' dates it is older than what was collected; if it is not, use --replace": (

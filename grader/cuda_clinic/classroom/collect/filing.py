@@ -7,7 +7,7 @@ folders move. So a collect that is killed has either changed no submission, or i
 import hashlib
 import shutil
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -39,6 +39,10 @@ INCOMPLETE = (
     "A file of the latest attempt was refused. Collect a copy that can be taken, "
     "or go on without it with `clinic accept`."
 )
+OLD_ZIP = (
+    "The roster has a submission from after the zip was saved. Check --timezone, or download the zip again and "
+    "collect it; or keep the collected work with `clinic accept`."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,12 @@ class Listing:
     words: str = ""  # its time, as the roster spells it; Moodle has "-" for no submission
     time: datetime | None = None  # the same in UTC, if the zone is known
     draft: bool | None = None
+
+    def is_newer_than(self, attempt: Attempt) -> bool:
+        """Whether the attempt's zip was saved before this time. A copy only makes a zip look newer, and a time in
+        the future shows nothing but a wrong clock."""
+        saved = max((entry.written[1] for entry in attempt.entries), default=0)
+        return bool(self.time and 0 < saved < self.time.replace(tzinfo=UTC).timestamp() < datetime.now().timestamp())
 
 
 @dataclass
@@ -80,7 +90,12 @@ class Filing:
         outcome = self._place(latest, digest, listing) if has_files else "refused"
         incomplete = (lost or not has_files) and outcome != "older" and self._is_later(latest) is not False
         doubt = UNDECIDED if outcome == "undecided" else INCOMPLETE if incomplete else ""
-        about = hashlib.sha256(ascii([digest, *((entry.parts[-1], entry.size) for entry in lost)]).encode()).hexdigest()
+        facts = [digest, *((entry.parts[-1], entry.size) for entry in lost)]
+        if listing.is_newer_than(latest) and outcome != "older" and not doubt:
+            doubt, facts = OLD_ZIP, [*facts, listing.words]
+        elif self.filed.doubt == OLD_ZIP and listing.time and listing.words == self.filed.listed:
+            self.filed.doubt = ""
+        about = hashlib.sha256(ascii(facts).encode()).hexdigest()
         if self.forced:
             self.filed.doubt, self.filed.doubted = "", about
         elif doubt and about != self.filed.doubted:
@@ -98,7 +113,7 @@ class Filing:
         later = afresh or self._follows(attempt, digest)
         if not later:
             self._set_draft_aside(attempt)
-            return "undecided" if later is None else "older"
+            return "undecided" if later is None or is_later(listing.words, self.filed.listed) else "older"
         before = self.filed
         earlier = (*before.earlier, before.digest) if exists else before.earlier
         self.filed = replace(before, earlier=earlier, submitted="", listed="", doubt="", doubted="", draft=False)

@@ -66,7 +66,7 @@ def _causes(action: Action, graded: Graded, previous: Result | None, reported: R
         "the lesson changed": result and previous and previous.lesson_version != result.lesson_version,
         "the late penalty changed": is_final and reported.late_penalty != now.late_penalty,
     }
-    other = "its marks or its records changed since the last report" if action == "kept" else "it was graded again"
+    other = "its marks or records changed, or a stopped run regraded it" if action == "kept" else "it was graded again"
     return [cause for cause, applies in causes.items() if applies] or [other]
 
 
