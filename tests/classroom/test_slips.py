@@ -98,17 +98,18 @@ def test_work_that_only_one_of_the_worksheet_and_the_zip_has_is_named(term):
     ("name", "content", "message"),
     [
         ("work.zip", zipped({"lab/a.ipynb": OTHER_LESSON}), "another lesson.*overwrite-copy"),
-        ("essay.pdf", "%PDF", "2 of 2"),
-        ("statistics.ipynb", '{"cells": []}', "2 of 2"),
+        ("essay.pdf", "%PDF", "3 of 3"),
+        ("statistics.ipynb", '{"cells": []}', "3 of 3"),
     ],
     ids=["zipped", "essays", "other notebooks"],
 )
 def test_another_assignments_download_displaces_nothing(term, name, content, message):
-    term.collect({f"al_1_10_{FILE}": term.notebook(), "bo_2_11_mine.zip": zipped({FILE: term.notebook()})})
+    work = term.notebook()
+    term.collect({f"al_1_10_{FILE}": work, "bo_2_11_mine.zip": zipped({FILE: work}), "cy_3_12_mine.ipynb": work})
     term.grade()
     with pytest.raises(ClinicError, match=f"{message}.*Nothing was collected"):
-        term.collect({f"{who}_{name}": content for who in ("al_1_20", "bo_2_21", "cy_3_22")})
-    assert term.scores() == {"al-1": 5, "bo-2": 5}
+        term.collect({f"{who}_{name}": content for who in ("al_1_20", "bo_2_21", "cy_3_22", "di_4_23")})
+    assert term.scores() == {"al-1": 5, "bo-2": 5, "cy-3": 5}
 
 
 def test_the_right_download_can_follow_a_wrong_one_that_came_first(term):

@@ -53,12 +53,12 @@ def refuse_other_lesson(course: Course, lesson: LessonFolder, attempts: list[Att
 
 def refuse_displacement(course: Course, lesson: LessonFolder, attempts: Mapping[str, Attempt], source: str) -> None:
     """Refuse a source, such as a class's essays, that has no answers from most students who have handed some in.
-    One student alone may well have resubmitted a PDF. `attempts` are by student."""
+    One or two may well have resubmitted a PDF. `attempts` are by student."""
     folders = {student: course.folder("submitted", lesson.name, student) for student in attempts}
     answered = (student for student, path in folders.items() if path.is_dir() and answers(exercises_in(path), lesson))
     sample = list(itertools.islice(answered, ATTEMPTS_SAMPLED))
     lost = sum(not answers(named_exercises(attempts[student].entries), lesson) for student in sample)
-    if lost > max(1, len(sample) / 2):
+    if lost > max(2, len(sample) / 2):
         raise ClinicError(
             f"{source} holds no answer to {lesson.name} from {lost} of {len(sample)} students "
             f"whose collected work has some. {ADVICE}"
