@@ -177,9 +177,10 @@ def test_ptx_for_a_gpu_that_nvcc_has_dropped_still_runs_on_the_emulator():
     [
         ('identifier "cudaThreadSynchronize" is undefined', "`cudaDeviceSynchronize`"),
         ('class "cudaDeviceProp" has no member "clockRate"', "`cudaDeviceGetAttribute`"),
+        ("'__global__' does not name a type", "`-x cu`"),
     ],
 )
-def test_what_cuda_has_removed_is_said_to_be_so(tmp_path, said, advice):
+def test_a_common_error_gets_advice(tmp_path, said, advice):
     project = Project("", CELL, str(tmp_path), (), (), 90)
     failure = explain(f"{CELL}(3): error: {said}", project, lambda paths: Listing(project, paths, []))
     assert (failure.finding.line, advice in failure.finding.details[-1]) == (3, True)

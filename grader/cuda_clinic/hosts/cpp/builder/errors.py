@@ -26,6 +26,8 @@ _ADVICE = {
     "undefined reference to `main'": "A whole program needs `int main()`.",
     "undefined reference": "It is declared, and none of the files that were given defines it.",
     "No such file": "If it lies in another folder, name that with the option `-I FOLDER`.",
+    "'__(global|device)__' does not name": "Device code belongs in a `.cu` file. Rename this one, or add `-x cu`.",
+    "Unknown option": "An option for g++ goes through nvcc's `-Xcompiler`, as in `-Xcompiler -Wall`.",
     "Unsupported gpu architecture|'gpu-architecture'": "This nvcc cannot build for that GPU. Leave the option out.",
     '"cudaThread(Synchronize|Exit)"': "CUDA 13 removed it. Write `cudaDeviceSynchronize` or `cudaDeviceReset`.",
     '"cudaDeviceProp" has no member': "CUDA 13 removed several properties. `cudaDeviceGetAttribute` still gives them.",
