@@ -80,11 +80,16 @@ def test_bad_requests_are_refused_and_nothing_is_overwritten(tmp_path):
     for output, options, cause in [
         (tmp_path / "new.ipynb", ["--install-from", "cuda-clinic"], "cannot be read as a wheel"),
         (tmp_path / "new.ipynb", ["--install-from", tmp_path / "other.whl"], "not a wheel of CUDA Clinic"),
+        (tmp_path / "new.ipynb", ["--install-from", "file:///home/ada/a.whl"], "begins with https://"),
+        (tmp_path / "new.ipynb", ["--install-from", "git+https://token@example.org/a.git"], "login or a token"),
+        (tmp_path / "new", [], "is no folder, and does not end in .ipynb"),
         (tmp_path / "mine.ipynb", [], "already exists"),
         (ROOT / "notebooks" / LESSON / "colab.ipynb", ["--force"], "among the course's lessons"),
     ]:
         with pytest.raises(ClinicError, match=cause):
             package("colab", output, *options)
+    with pytest.raises(ClinicError, match=r"does not end in \.zip"):
+        package("gradescope", tmp_path / "mine.ipynb", "--force")
     assert (tmp_path / "mine.ipynb").read_text() == "my answers"
     assert not (tmp_path / "new.ipynb").exists()
 

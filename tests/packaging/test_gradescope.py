@@ -62,7 +62,7 @@ def test_each_exercise_is_a_test_and_unchecked_work_has_no_score(grader, runner,
     passed, failed, unchecked, *_, written = results["tests"]
     assert (passed["status"], failed["status"], unchecked["tags"]) == ("passed", "failed", ["needs-a-person"])
     assert "error[" in failed["output"]
-    assert written["output"].endswith("<b>Mine</b>")
+    assert (written["output"].endswith("<b>Mine</b>"), written["tags"]) == (True, ["written-answer"])
     assert results["test_output_format"] == "text"
     assert {test["visibility"] for test in results["tests"]} == {"after_due_date"}
     assert str(grader.settings.seed) not in json.dumps(results)
@@ -79,7 +79,10 @@ def test_a_file_that_cannot_be_read_is_named_and_is_no_zero(grader, runner, tmp_
 def test_a_file_that_may_hold_other_work_is_left_to_a_person(grader, runner, tmp_path):
     folder = hand_in(tmp_path, {FIRST: SOLVED[FIRST]})
     (folder / "final.pdf").write_bytes(b"%PDF-1.7")
-    assert "final.pdf may hold other work" in json.loads(next(grader.results(folder, runner)))["output"]
+    results = json.loads(next(grader.results(folder, runner)))
+    *_, files = results["tests"]
+    assert "final.pdf may hold other work" in results["output"]
+    assert (files["name"].startswith("NOT GRADED YET: the other files"), files["tags"]) == (True, ["needs-a-person"])
 
 
 def test_the_containers_lack_of_memory_is_not_the_students_zero(grader):

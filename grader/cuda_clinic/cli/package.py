@@ -52,8 +52,11 @@ def package(
     catalog = _catalog(course)
     (folder,) = catalog.select([assignment])
     path = output or Path()
+    default = Path(folder.name + (".ipynb" if platform is Platform.colab else "-gradescope.zip"))
     if path.is_dir():
-        path /= folder.name + (".ipynb" if platform is Platform.colab else "-gradescope.zip")
+        path /= default
+    if path.suffix.lower() != default.suffix:  # the zip's solutions must not take the place of the students' notebook
+        raise ClinicError(f"{path} is no folder, and does not end in {default.suffix}. Name another with --output.")
     if any(path.resolve().is_relative_to(place.resolve()) for place in (catalog.sources, catalog.releases)):
         raise ClinicError(f"{path} is among the course's lessons. Name another place with --output.")
     if path.exists() and not force:

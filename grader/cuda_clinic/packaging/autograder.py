@@ -16,7 +16,7 @@ from cuda_clinic.classroom.handout import Handout, is_written, tags_of
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Exercise, LessonFolder, judge, load_lesson
 from cuda_clinic.files import write_atomically
-from cuda_clinic.packaging.results import Test, Visibility, results_json
+from cuda_clinic.packaging.results import WRITTEN, Test, Visibility, results_json
 from cuda_clinic.runner import Limits, Runner
 from cuda_clinic.runner.endings import past_limit
 from cuda_clinic.runner.sandbox import OtherUser
@@ -76,7 +76,10 @@ class Autograder:
                     f"{submission.file} was graded, but {name} may hold other work." for name in submission.unread
                 ]
             listed = [*judged, *self._written(submission)]
-            return results_json(listed, self.settings.visibility, submission.notes, flags)
+            if flags and submission.file:  # the zeros above may be for the wrong file
+                at_stake = sum(test.max_points - (test.points or 0) for test in judged)
+                listed.append(Test("the other files", None, at_stake, "\n".join(flags)))
+            return results_json(listed, self.settings.visibility, [*flags, *submission.notes])
 
         yield so_far()
         for exercise in self.lesson.exercises if submission.file else ():
@@ -102,7 +105,8 @@ class Autograder:
     def _written(self, submission: Submission) -> Iterator[Test]:
         for tags in (tags_of(cell) for cell in self.handout.cells if is_written(cell)):
             answer = submission.written.get(tags["grade_id"]) or "No answer was found in its cell."
-            yield Test(tags["grade_id"], None, tags["points"], f"A person marks this written answer.\n\n{answer}")
+            output = f"A person marks this written answer.\n\n{answer}"
+            yield Test(tags["grade_id"], None, tags["points"], output, WRITTEN)
 
     def try_solution(self, runner: Runner) -> None:
         """Refuse an image in which the instructor's own solution does not earn every point."""

@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.packaging.archive import zipped
 from cuda_clinic.packaging.wheel import distribution
@@ -20,6 +21,11 @@ _LINK = re.compile(r"(?P<image>!?)\[(?P<text>[^\]]*)\]\((?P<target>[^)\s]+)\)")
 
 def colab_notebook(lesson: LessonFolder, released: Mapping[str, bytes], install_from: str | None) -> bytes:
     """`released` holds the files that students get, by their paths in the lesson's folder."""
+    if re.match(r"[^/]*://[^/]*@", install_from or ""):
+        raise ClinicError(
+            "The address in --install-from holds a login or a token, which every student could read in the notebook. "
+            "Leave the option out, and the notebook carries its own copy."
+        )
     notebook = json.loads(released[lesson.notebook.name])
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown" and "nbgrader" not in cell["metadata"]:

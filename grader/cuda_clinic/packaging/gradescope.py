@@ -35,7 +35,7 @@ def gradescope_zip(
     texts = {
         SETTINGS_FILE: codec.dumps(settings, indent=1),
         CONFIG_FILE: "# nbgrader's default folders.",
-        "ungraded.json": results_json(ungraded, visibility, (), ()),
+        "ungraded.json": results_json(ungraded, visibility),
         "seconds.txt": str(60 * minutes - _SPARE_SECONDS),
         "system-packages.txt": " ".join(["g++"] * cpp + ["git"] * source.target.startswith("git+")),
         "requirements.txt": "\n".join([requirement, *["cuda-toolkit[crt,nvcc,nvvm]"] * cpp]),

@@ -9,6 +9,7 @@ Visibility = Literal["visible", "after_due_date", "after_published"]
 
 NOT_GRADED = "NOT GRADED YET"
 NEEDS_A_PERSON = "needs-a-person"  # the tag by which instructors find such tests in an export
+WRITTEN = "written-answer"  # every submission has these, so they must not bury the few that need a person
 _OUTPUT_CHARACTERS = 20_000
 
 
@@ -18,16 +19,16 @@ class Test:
     points: float | None  # None until a person has looked
     max_points: float
     output: str
+    tag: str = NEEDS_A_PERSON  # given only while it has no points
 
 
-def results_json(tests: Sequence[Test], visibility: Visibility, notes: Sequence[str], flags: Sequence[str]) -> str:
-    """`notes` and `flags` are about the files, and are always shown, so that a student can mend them in time."""
-    waiting = [test.name for test in tests if test.points is None]
-    lines = [*flags, *notes]
+def results_json(tests: Sequence[Test], visibility: Visibility, notes: Sequence[str] = ()) -> str:
+    """`notes` are about the files, and are always shown, so that a student can mend them in time."""
+    waiting = [test for test in tests if test.points is None]
+    lines = list(notes)
     if waiting:
-        lines.insert(0, f"This score is not final. A person still has to mark: {'; '.join(waiting)}.")
-    elif flags:
-        lines.insert(0, "This score is not final. A person still has to look at the files.")
+        names = "; ".join(test.name for test in waiting)
+        lines.insert(0, f"This score is not final. A person still has to mark: {names}.")
     results = {
         "score": sum(test.points or 0 for test in tests),
         "output": "\n".join(lines),
@@ -35,7 +36,7 @@ def results_json(tests: Sequence[Test], visibility: Visibility, notes: Sequence[
         "test_output_format": "text",
         "test_name_format": "text",
         "stdout_visibility": "hidden",
-        "extra_data": {"needs_a_person": bool(waiting or flags)},
+        "extra_data": {"needs_a_person": any(test.tag == NEEDS_A_PERSON for test in waiting)},
         "tests": [_entry(test, visibility) for test in tests],
     }
     return json.dumps(results, indent=1)
@@ -44,6 +45,6 @@ def results_json(tests: Sequence[Test], visibility: Visibility, notes: Sequence[
 def _entry(test: Test, visibility: Visibility) -> dict[str, Any]:
     entry = {"name": test.name, "output": test.output[:_OUTPUT_CHARACTERS], "visibility": visibility}
     if test.points is None:
-        return entry | {"name": f"{NOT_GRADED}: {test.name} (up to {test.max_points:g})", "tags": [NEEDS_A_PERSON]}
+        return entry | {"name": f"{NOT_GRADED}: {test.name} (up to {test.max_points:g})", "tags": [test.tag]}
     status = "passed" if test.points == test.max_points else "failed"
     return entry | {"score": test.points, "max_score": test.max_points, "status": status}

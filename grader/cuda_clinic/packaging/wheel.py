@@ -16,7 +16,7 @@ from cuda_clinic.runner.paths import PACKAGE
 
 # The bundled lessons with their solutions, and the JupyterLab extension, which neither platform can use.
 _LEFT_OUT = re.compile(r"cuda_clinic/course/|[^/]+\.data/|.*/__pycache__/|.*\.dist-info/RECORD$")
-_URL = re.compile(r"[a-z+]+://\S+")
+_URL = re.compile(r"(git\+)?https?://[^\s/]\S*")  # neither platform has the instructor's disk or SSH keys
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,12 @@ def project_file(name: str) -> bytes:
 
 def distribution(install_from: str | None, course: Mapping[str, bytes]) -> Distribution:
     """`install_from` is a wheel's path or a URL; None means this copy. In a wheel, `course` replaces the lessons."""
-    if install_from is not None and _URL.fullmatch(install_from):
+    if install_from is not None and "://" in install_from:
+        if not _URL.fullmatch(install_from):
+            raise ClinicError(
+                f"The platform cannot install from {install_from}. Give --install-from an address that begins with "
+                "https:// or git+https:// and has no spaces, or the path of a wheel."
+            )
         return Distribution(install_from)
     members = _own_members() if install_from is None else _members_of(Path(install_from))
     members = {name: content for name, content in members.items() if not _LEFT_OUT.match(name)}
