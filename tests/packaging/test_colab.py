@@ -14,9 +14,13 @@ import pytest
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
+from cuda_clinic.classroom.grade.written import find_written
+from cuda_clinic.classroom.handout import Handout
+from cuda_clinic.classroom.links import without_links_to_files
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import read_notebook
 from cuda_clinic.hosts.cpp import compiler
-from cuda_clinic.packaging import colab, colab_setup
+from cuda_clinic.packaging import colab_setup
 from cuda_clinic.packaging.archive import zipped
 from tests.install.support import LESSON, ROOT, UV, call, clean_variables
 from tests.packaging import cpp_lesson
@@ -96,10 +100,20 @@ def test_bad_requests_are_refused_and_nothing_is_overwritten(tmp_path):
 
 def test_links_to_files_are_replaced():
     text = "![a plot](p.png), [`a.cu`](cpp/a.cu) and [the web](https://example.org)"
-    assert colab._without_links_to_files(text, "L", {"p.png": b"abc", "cpp/a.cu": b""}) == (
+    assert without_links_to_files(text, "L", {"p.png": b"abc", "cpp/a.cu": b""}.get) == (
         "![a plot](data:image/png;base64,YWJj), `a.cu` (in the Files pane, under `L/cpp`) "
         "and [the web](https://example.org)"
     )
+
+
+@pytest.mark.parametrize("answer", ["", "It copied an address."])
+def test_prose_whose_links_were_replaced_is_no_part_of_a_written_answer(notebook, tmp_path, answer):
+    path = ROOT / "notebooks" / LESSON / f"{LESSON}.ipynb"
+    handout = Handout(path, json.loads(path.read_text()), tuple(path.parent.rglob("*.cu")))
+    download = json.dumps(answered(notebook, {"explain-overwrite": answer} if answer else {}))
+    assert "in the Files pane" in download
+    (tmp_path / "download.ipynb").write_text(download)
+    assert find_written(read_notebook(tmp_path / "download.ipynb"), handout) == {"explain-overwrite": answer}
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cuda_clinic.classroom.course import Course
+from cuda_clinic.classroom.links import without_links_to_files
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.exercises.declare import check_id
@@ -79,5 +80,11 @@ class Handout:
 
     @functools.cached_property
     def wordings(self) -> frozenset[str]:
-        """The `wording` of every cell that is the lesson's own and no student's."""
-        return self.earlier | {wording(text) for text in ("", *map(text_of, self.cells))}
+        """The `wording` of every cell that is the lesson's own and no student's, here or on Colab."""
+        texts = ["", *map(text_of, self.cells)]
+        texts += [without_links_to_files(text, self.path.parent.name, self._read_companion) for text in texts]
+        return self.earlier | set(map(wording, texts))
+
+    def _read_companion(self, name: str) -> bytes | None:
+        path = self.path.parent / name
+        return path.read_bytes() if path in self.companions else None

@@ -3,12 +3,12 @@
 import base64
 import json
 import lzma
-import mimetypes
 import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from cuda_clinic.classroom.links import without_links_to_files
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import LessonFolder
 from cuda_clinic.packaging.archive import zipped
@@ -16,7 +16,6 @@ from cuda_clinic.packaging.wheel import distribution
 
 # Colab folds a cell with a title and this metadata into one line.
 _TITLE = "# @title Run this cell first, whenever Colab gives you a new runtime"
-_LINK = re.compile(r"(?P<image>!?)\[(?P<text>[^\]]*)\]\((?P<target>[^)\s]+)\)")
 
 
 def colab_notebook(lesson: LessonFolder, released: Mapping[str, bytes], install_from: str | None) -> bytes:
@@ -29,7 +28,7 @@ def colab_notebook(lesson: LessonFolder, released: Mapping[str, bytes], install_
     notebook = json.loads(released[lesson.notebook.name])
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown" and "nbgrader" not in cell["metadata"]:
-            cell["source"] = _without_links_to_files("".join(cell["source"]), lesson.name, released).splitlines(True)
+            cell["source"] = without_links_to_files("".join(cell["source"]), lesson.name, released.get).splitlines(True)
     files = {f"{lesson.name}/{name}": content for name, content in released.items()}
     source = distribution(install_from, course=files)  # where `starter` and `clinic hint` look
     payload = base64.b64encode(lzma.compress(zipped(source.files | files, zipfile.ZIP_STORED))).decode()
@@ -47,18 +46,3 @@ def colab_notebook(lesson: LessonFolder, released: Mapping[str, bytes], install_
         setup["id"] = "colab-setup"
     notebook["cells"].insert(0, setup)
     return json.dumps(notebook, indent=1).encode()
-
-
-def _without_links_to_files(markdown: str, folder: str, released: Mapping[str, bytes]) -> str:
-    """Colab cannot follow a link to a file. An image goes into the notebook, and any other file is named."""
-
-    def replacement(link: re.Match[str]) -> str:
-        name = link["target"]
-        if name not in released:
-            return link[0]
-        if link["image"]:
-            content = base64.b64encode(released[name]).decode()
-            return f"![{link['text']}](data:{mimetypes.guess_type(name)[0]};base64,{content})"
-        return f"{link['text']} (in the Files pane, under `{Path(folder, name).parent}`)"
-
-    return _LINK.sub(replacement, markdown)
