@@ -142,6 +142,7 @@ def test_without_a_host_compiler_the_message_says_what_to_install(tmp_path):
     ("words", "complaint"),
     [
         (["a.cu", "100"], "arguments follow `--`"),
+        (["a.cu", "-O3", "100"], "arguments follow `--`"),
         (["a.cu", "b.cu"], "There is no file b.cu"),
         (["a.cuh"], "a.cuh is a header"),
         (["a.cu", "-c"], "Leave out the option `-c`"),

@@ -19,6 +19,7 @@ PROGRAM = """#include <atomic>
 #define PART(name) if (!strcmp(words[1], #name))
 __global__ void fill(int* x, int value) { x[threadIdx.x] = value; }
 __device__ int table[8];
+__global__ void follow(int** table) { table[0][1] += 2; }
 std::atomic<int> turn;
 int hand_over(int to, int until) { turn = to; while (turn < until) std::this_thread::yield(); return 1; }
 int attribute(cudaDeviceAttr which) { int value = -1; cudaDeviceGetAttribute(&value, which, 0); return value; }
@@ -45,6 +46,12 @@ int main(int, char** words) {
     PART(errors) {
         if (cudaSetDevice(5)) std::thread([] { printf("%d ", cudaGetLastError()); }).join();
         printf("%d", cudaGetLastError());
+    }
+    PART(pinned) {  // large, so that a launch skips it unless the kernel can have its address
+        int* pinned;
+        cudaMallocHost(&pinned, 1 << 20), pinned[1] = 5, cudaMemcpy(d_x, &pinned, 8, cudaMemcpyHostToDevice);
+        fill<<<1, 1>>>(d_y, 1), follow<<<1, 1>>>((int**)d_x), fill<<<1, 1>>>(pinned + 2, 3), cudaDeviceSynchronize();
+        printf("%d %d", pinned[1], pinned[2]), cudaFreeHost(pinned);
     }
     PART(openmp) {
         #pragma omp parallel num_threads(2)
@@ -99,6 +106,7 @@ def run_part(runner, path):
         ("launches", "1"),
         ("errors", "0 101"),
         ("library_copy", "0"),
+        ("pinned", "7 3"),
     ],
 )
 def test_a_right_part(run_part, part, printed):

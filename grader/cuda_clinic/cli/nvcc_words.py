@@ -1,5 +1,6 @@
 """Lets `clinic run` take a C++ program's further files and its options as nvcc's own command line has them."""
 
+import re
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from cuda_clinic.errors import ClinicError
 
 _SOURCES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _HEADERS = (".cuh", ".h", ".hpp")
+_TAKES_VALUE = re.compile(r"(?!-[DILOUl].|-[Ggw]$|-m64|--?use_fast_math)-[^=]*")  # an option that may, at least
 
 
 class RunCommand(TyperCommand):
@@ -46,7 +48,7 @@ def _files_and_options(words: list[str], named: list[str]) -> tuple[list[str], l
             if not Path(word).is_file():
                 raise ClinicError(f"There is no file {word}.")
             files += [word] if word.endswith(_SOURCES) else []  # a header is found through its #include
-        elif word.startswith("-") or (before.startswith("-") and "=" not in before) or word.endswith((".o", ".a")):
+        elif word.startswith("-") or _TAKES_VALUE.fullmatch(before) or word.endswith((".o", ".a")):
             options.append(word)
         else:
             raise ClinicError(f"`{word}` is neither a source file nor an option. The program's arguments follow `--`.")

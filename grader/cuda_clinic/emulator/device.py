@@ -24,6 +24,7 @@ from cuda_clinic.emulator.streams import Action, Stream, Streams, Use
 from cuda_clinic.findings import Finding
 from cuda_clinic.trace import Coverage, Dim3, Touches
 
+_LARGE_PINNED = 1 << 20  # bytes
 _GRID_WORKSPACE = 8  # bytes
 
 
@@ -114,7 +115,7 @@ class Device:
         routine = self._decoders[kernel.module].routine(kernel.name)
         dispatch = Dispatch(launch, routine, probes, self.on_progress)
         try:
-            self._run(dispatch)
+            self._run(dispatch, self._unreached(kernel, arguments))
         except Unsupported as refusal:
             self.findings.append(Finding("unsupported", "error", refusal.line or line, str(refusal)))
             raise
@@ -130,8 +131,17 @@ class Device:
         """Where cooperative groups keep a grid's barrier."""
         return self.memory.allocate(_GRID_WORKSPACE, origin="global")
 
-    def _run(self, dispatch: Dispatch) -> None:
-        self.memory.exchange_with_host(to_device=True)
+    def _unreached(self, kernel: Kernel, arguments: Sequence[Argument]) -> list[Allocation]:
+        """The large pinned allocations that a launch has no address for, such as buffers that only copies use."""
+        large = [each for each in self.memory.live.values() if each.space == "pinned" and each.nbytes >= _LARGE_PINNED]
+        if not large or kernel.has_other_addresses:
+            return []
+        windows = (each.data[at : at + 8] for each in arguments for at in range(len(each.data) - 7))
+        words = {int.from_bytes(window, "little") for window in windows}
+        return [each for each in large if all(each.distance(word) > each.nbytes for word in words)]
+
+    def _run(self, dispatch: Dispatch, unreached: list[Allocation]) -> None:
+        self.memory.exchange_with_host(to_device=True, unreached=unreached)
         try:
             self._running = dispatch
             dispatch.run()
@@ -141,7 +151,7 @@ class Device:
             self._running = None
             self.findings += dispatch.findings()
             self.coverage += Coverage() if self.legacy else dispatch.coverage
-            self.memory.exchange_with_host(to_device=False)
+            self.memory.exchange_with_host(to_device=False, unreached=unreached)
 
     def interrupted(self) -> Finding | None:
         """For a caller whose time is up: where the kernel is, if one is running. A slow one is our failure."""

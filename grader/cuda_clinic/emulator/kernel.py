@@ -101,6 +101,11 @@ class Kernel:
         return any(is_block_scoped(each) for each in self.instructions if each.opcode in ("atom", "red", "st"))
 
     @cached_property
+    def has_other_addresses(self) -> bool:
+        """Whether it may get the address of an allocation from anywhere but its arguments."""
+        return any(map(_may_make_address, self.instructions))
+
+    @cached_property
     def copies_asynchronously(self) -> bool:
         return any(each.opcode == "cp" for each in self.instructions)
 
@@ -162,6 +167,18 @@ class Kernel:
             return regions, None
         dynamic = Region(self.module.address(names[0]) or 0, dynamic_bytes, offset, source_name(names[0]))
         return [*regions, dynamic], dynamic
+
+
+def _may_make_address(instruction: ptx.Instruction) -> bool:
+    """By loading 64 bits, by joining smaller values, or from a constant."""
+    operands = instruction.operands
+    constants = [each.value for each in operands if isinstance(each, ptx.Immediate)]
+    constants += [each.offset for each in operands if isinstance(each, ptx.Address)]
+    if any(1 << 40 <= constant < 1 << 48 for constant in constants):
+        return True
+    if "param" in instruction.modifiers or not {"b64", "u64", "s64", "b128"} & set(instruction.modifiers):
+        return False
+    return instruction.opcode in ("ld", "ldu", "atom", "bfi", "or") or any(isinstance(o, ptx.Vector) for o in operands)
 
 
 def _may_write_global(instruction: ptx.Instruction) -> bool:

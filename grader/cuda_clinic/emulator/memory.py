@@ -1,6 +1,7 @@
 """Global memory: allocations, their addresses, their bytes and which of those are defined."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -52,13 +53,14 @@ class Allocation(Region):
     def undefined(self) -> np.ndarray:
         """A writable byte for each of `data`: 0 where that is defined. Whoever writes `data` updates this."""
         if self.space != "device":
-            self._notice_host_writes()
+            self._notice_host_writes(0, self.nbytes)
         return self._undefined
 
-    def _notice_host_writes(self) -> None:
+    def _notice_host_writes(self, start: int, stop: int) -> None:
         """The host writes managed and pinned memory unseen, so a word that lost its poison counts as defined."""
         whole = self.nbytes // 4 * 4
-        self._undefined[:whole].view(np.uint32)[self.data[:whole].view(np.uint32) != POISON] = 0
+        words = slice(start // 4 * 4, min(round_up(stop, 4), whole))
+        self._undefined[words].view(np.uint32)[self.data[words].view(np.uint32) != POISON] = 0
         self._undefined[whole:] = 0
 
     def note_copy(self, offset: int, nbytes: int, line: int | None) -> None:
@@ -238,15 +240,17 @@ class Memory:
         if allocation.freed:
             return poison(nbytes), np.full(nbytes, UNDEFINED, np.uint8)
         span = slice(address - allocation.address, address - allocation.address + nbytes)
-        return allocation.data[span], allocation.undefined[span]
+        if allocation.space != "device":
+            allocation._notice_host_writes(span.start, span.stop)
+        return allocation.data[span], allocation._undefined[span]
 
-    def exchange_with_host(self, to_device: bool) -> None:
+    def exchange_with_host(self, to_device: bool, unreached: Collection[Allocation] = ()) -> None:
         """Kernels work on the storage and the host on the real address, so the two are matched around a launch."""
         for allocation in self.live.values():
-            if allocation.space != "device" and not self.legacy:
+            if allocation.space != "device" and not self.legacy and allocation not in unreached:
                 mirror = self.storage.data[allocation.offset : allocation.offset + allocation.nbytes]
                 if to_device:
-                    allocation._notice_host_writes()
+                    allocation._notice_host_writes(0, allocation.nbytes)
                     mirror[:] = allocation.data
                     if allocation.origin == "registered":
                         self._as_sent[allocation] = mirror.copy()
