@@ -8,6 +8,7 @@ import pytest
 
 from cuda_clinic.exercises import bundled, draw_cases, judge, load_lessons
 from cuda_clinic.exercises.proof.twins import draw_twins
+from cuda_clinic.runner import Invocation, Job
 
 # `run` launches one thread for each element of a new array `y`, and returns that. Its other arguments are a, b, ...
 PRELUDE = '''
@@ -243,3 +244,11 @@ def test_a_twin_keeps_shapes_and_scalars_and_the_promises_of_its_inputs(exercise
 def test_every_bundled_exercise_about_kernels_has_twins(exercises):
     for id, (lesson, exercise) in exercises.items():
         assert not exercise.computed or draw_twins(exercise, draw_cases(lesson, exercise, SEED), SEED), id
+
+
+@pytest.mark.parametrize(("distance", "is_data"), [(0, False), (64, False), (1 << 40, True)])
+def test_a_number_far_from_every_allocation_is_not_taken_for_an_address(runner, distance, is_data):
+    source = f"{PRELUDE}def f():\n    x = cp.zeros(8)\n    return copy(np.array([x.data.ptr + {distance}]))"
+    job = Job(source, function="f", outputs=("result",), invocations=(Invocation((), watched=True),))
+    (call,) = runner.execute(job, "emulator").calls
+    assert any(buffer.read.all() and buffer.read.size == 8 for buffer in call.effects[0].buffers) == is_data

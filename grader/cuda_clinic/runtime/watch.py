@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cuda_clinic.emulator.addresses import host_ranges
+from cuda_clinic.emulator.addresses import GPU_PAGE, host_ranges
 from cuda_clinic.emulator.arguments import Argument
 from cuda_clinic.emulator.device import Device
 from cuda_clinic.emulator.kernel import Kernel
@@ -112,7 +112,8 @@ class Watch:
         """The bytes that hold addresses. They differ from call to call, and say nothing about the inputs."""
         marks = _address_sized(data)
         words = data[marks].view(np.int64)[:_ADDRESSES_TRIED].tolist()
-        if any(word in self._device.memory.reservation for word in words):
+        # Two ordinary ints often read as some address in the vast reservation, but hardly ever as one that is in use.
+        if any((near := self._device.memory.nearest(word)) and near.distance(word) < GPU_PAGE for word in words):
             return marks
         mapped = host_ranges() if words else []
         return marks & any(start <= word < end for word in words for start, end in mapped)
