@@ -71,17 +71,22 @@ class Launch:
 
 @dataclass(frozen=True)
 class Coverage:
-    """How many thread blocks were launched, and how many had every check. In the others, every address is checked."""
+    """How many thread blocks were launched, and how many had every check."""
 
     blocks: int = 0
     checked: int = 0
+    unfinished: int = 0  # the unchecked blocks of launches that were stopped; in all others every address was checked
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.checked + self.unfinished < self.blocks
 
     @classmethod
     def whole(cls, blocks: int) -> "Coverage":
         return cls(blocks, blocks)
 
     def __add__(self, other: "Coverage") -> "Coverage":
-        return Coverage(self.blocks + other.blocks, self.checked + other.checked)
+        return Coverage(self.blocks + other.blocks, self.checked + other.checked, self.unfinished + other.unfinished)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from cuda_clinic.cli.notebook_program import as_program
 from cuda_clinic.display import run_text
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.cells import Cell
+from cuda_clinic.listing import locate
 from cuda_clinic.magic import parse_magic
 from cuda_clinic.runner import Limits, Runner
 from cuda_clinic.trace import Coverage
@@ -43,6 +44,15 @@ def test_a_launch_within_the_limits_is_checked_whole_unless_a_sample_is_asked_fo
     assert runner.run(source, "emulator", blocks="sample").trace.coverage == Coverage(100, 32)
 
 
+@pytest.mark.parametrize("blocks", ["auto", "sample"])
+def test_a_launch_that_is_stopped_claims_nothing_of_its_other_blocks(runner, blocks):
+    source = PICTURE.replace("BLOCKS", "100").replace("i == 12345678 ? -1", "i == 5 ? -(1LL << 40)")
+    text = run_text(runner.run(source, "emulator", blocks=blocks))
+    assert " of 100 blocks checked in full" in text
+    assert "A launch was stopped before its end" in text
+    assert "checked every address" not in text
+
+
 def test_checking_all_of_a_huge_launch_is_refused_early_with_an_estimate():
     source = (
         PICTURE.replace("BLOCKS * 1024", "1")
@@ -74,15 +84,17 @@ def test_a_notebook_runs_as_one_program_with_findings_by_cell_and_line(tmp_path)
     kernel = 'k = cp.RawKernel(r"""\nextern "C" __global__ void k(int* x) {\n  x[threadIdx.x\n  % 99] = 1;\n}""", "k")'
     cells = [
         new_markdown_cell("# Title"),
-        new_code_cell("!nvidia-smi\n%matplotlib inline\nimport cupy as cp"),
+        new_code_cell("!nvidia-smi\n%matplotlib inline\nimport cupy as cp\nint(open('beside.txt').read())"),
         new_code_cell(kernel),
         new_code_cell("x = cp.zeros(8, cp.int32)\n%timeit -n 10 k((1,), (9,), (x,))\ndisplay(int(x.sum()))"),
         new_code_cell("\n\nx.nothing"),
     ]
     nbformat.write(new_notebook(cells=cells), tmp_path / "a.ipynb")
+    (tmp_path / "beside.txt").write_text("5")
     result = clinic("run", tmp_path / "a.ipynb", "--on", "emulator", "--json")
     printed = json.loads(result.stdout)
-    assert (result.returncode, printed["stdout"], printed["coverage"]) == (1, "8\n", {"blocks": 1, "checked": 1})
+    assert (result.returncode, printed["stdout"]) == (1, "5\n8\n")
+    assert printed["coverage"] == {"blocks": 1, "checked": 1, "unfinished": 0}
     assert [(each["kind"], each["file"], each["line"]) for each in printed["findings"]] == [
         ("out-of-bounds", "cell 3", 4)
     ]
@@ -98,7 +110,7 @@ def test_a_notebook_runs_as_one_program_with_findings_by_cell_and_line(tmp_path)
         ("result = %time 1 + 2", 3),
         ("result = []\nfor i in range(2):\n    %timeit -r3 -n 1 -q result.append(i)\n    !echo it's $i", [0, 1]),
         ("timed = %timeit -o sum(range(9))  # how long\nresult = timed.average < 9", True),
-        ("%%timeit -n 5 a = 2\nresult = a\n%env A=b", 2),
+        ("%%timeit -n 5 a = 2\nresult = a\n%who", 2),
         ("\n%%time\nresult = 4", 4),
         ("result = !ls", []),
         ("#@title Set up\n%%capture\npip install cupy\nresult = 6", 6),
@@ -115,6 +127,36 @@ def test_magics_do_not_stop_a_notebook_and_every_line_keeps_its_place(cell, resu
     exec(program.source, names)
     assert names["result"] == result
     assert program.source.count("\n") == program.shown.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("cell", "printed"),
+    [
+        ("a = 'é'; (a,\n 2)  # both", "('é', 2)\n"),
+        ("1 + 1;", ""),
+        ("%timeit 1 + 1", ""),
+        ("!ls", ""),
+        ("# nothing", ""),
+        ("%env CLINIC_TEST_SETTING=a b\nimport os\nos.environ.pop('CLINIC_TEST_SETTING')", "'a b'\n"),
+    ],
+)
+def test_a_cell_shows_its_last_value_as_in_jupyter(cell, printed, capsys):
+    exec(as_program([Cell("code", cell)], "a.ipynb").source, {})
+    assert capsys.readouterr().out == printed
+
+
+@pytest.mark.parametrize(
+    ("cell", "places"),
+    [
+        ("!ls\n!nvcc -O2 a.cu -o a && ./a", [("cell 2", 2)]),
+        ("%%bash\n\nnvcc a.cu", [("cell 2", 3)]),
+        ("%%cuda\nint main() {}", [("cell 2", 1)]),
+        ("!nvcc --version", []),
+    ],
+)
+def test_cuda_code_that_a_notebook_skips_is_not_called_fine(cell, places):
+    program = as_program([Cell("code", "pass"), Cell("code", cell)], "a.ipynb")
+    assert [locate(program.shown, each.line) for each in program.unchecked] == places
 
 
 def test_a_cell_that_writes_a_file_does_so(tmp_path):

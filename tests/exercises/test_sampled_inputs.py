@@ -25,7 +25,7 @@ def verdict_on(runner, folder, source, **declared):
 
 def test_a_verdict_says_that_every_block_was_checked(runner, tmp_path):
     verdict = verdict_on(runner, tmp_path, ANSWER)
-    assert verdict.summary()["coverage"] == {"blocks": 7, "checked": 7}
+    assert verdict.summary()["coverage"] == {"blocks": 7, "checked": 7, "unfinished": 0}
     assert "all 7 blocks checked in full" in verdict_text(verdict)
 
 

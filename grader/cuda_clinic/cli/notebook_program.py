@@ -7,17 +7,17 @@ from the top, Markdown included.
 import ast
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from textwrap import dedent
 
 from cuda_clinic import listing
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.cells import Cell
-from cuda_clinic.findings import Run
+from cuda_clinic.findings import Finding, Run
 from cuda_clinic.magic import MAGIC_LINE
 
-_PRELUDE = "display = print"
+_PRELUDE = "display = print; from sys import displayhook as _show"
 _RUN_ONCE = ("time", "timeit", "prun", "capture")
 _CELL_MAGIC = re.compile(r"((?:[ \t]*(?:#.*)?\n)*)[ \t]*%%(\w+)[ \t]*(.*)")
 _ESCAPED = re.compile(
@@ -25,6 +25,9 @@ _ESCAPED = re.compile(
 )
 _HELP = re.compile(r"(\s*)(\?{1,2}[\w.*]+|[\w.*]+\?{1,2})\s*")
 _TIMEIT_OPTIONS = re.compile(r"(?:-[qotc]*[nrp]\s*\d+\s*|-[qotc]+(?:\s+|$))*")
+_SETTING = re.compile(r"(\w+)(?:\s*=\s*|\s+)(.*)")
+_CUDA_MAGICS = ("cuda", "cu", "cuda_group_save", "cuda_group_run")
+_COMPILING = re.compile(r"^[ \t]*!?[ \t]*(?:\S*/)?nvcc[ \t].*\.cu\b.*", re.MULTILINE)
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+$", re.MULTILINE)
 # What `name = %timeit -o ...` gives.
 _CLOCK = "__import__('time').perf_counter()"
@@ -36,13 +39,14 @@ class NotebookProgram:
     source: str = ""  # as it is run
     shown: str = ""  # as it was written
     notes: list[str] = field(default_factory=list)  # about what is not run as Jupyter would
+    unchecked: list[Finding] = field(default_factory=list)  # for CUDA code that is skipped
 
     def as_written(self, run: Run) -> Run:
         """The run with the notebook's own text, and with its messages' lines counted in their cells."""
         if not self.shown:
             return run
         named = (replace(each, message=listing.with_file_names(self.shown, each.message)) for each in run.findings)
-        return replace(run, source=self.shown, findings=tuple(named))
+        return replace(run, source=self.shown, findings=(*named, *self.unchecked))
 
 
 def as_program(cells: Sequence[Cell], name: str) -> NotebookProgram:
@@ -54,12 +58,54 @@ def as_program(cells: Sequence[Cell], name: str) -> NotebookProgram:
     skipped: dict[str, list[str]] = {}
     futures = {line for source in code.values() for line in _FUTURE.findall(source)}  # they must come first
     plain = {cell: _plain(_FUTURE.sub("", source), skipped.setdefault(cell, [])) for cell, source in code.items()}
+    plain = {cell: _showing_last_value(source, code[cell]) for cell, source in plain.items()}
     prelude = "; ".join([*sorted(futures), _PRELUDE])
     left_out = [f"{', '.join(dict.fromkeys(what))} in {cell}" for cell, what in skipped.items() if what]
     notes = [f"These were skipped: {'; '.join(left_out)}."] * bool(left_out)
     if any("%timeit" in source for source in code.values()):
         notes.append("What `%timeit` would repeat was run once.")
-    return NotebookProgram(listing.join(prelude, plain)[0], listing.join("", code)[0], notes)
+    shown, starts = listing.join("", code)
+    unchecked = [each for cell in code if skipped[cell] for each in _skipped_cuda(code[cell], starts[cell])]
+    return NotebookProgram(listing.join(prelude, plain)[0], shown, notes, unchecked)
+
+
+def _skipped_cuda(source: str, start: int) -> Iterator[Finding]:
+    """Without these, a notebook none of whose kernels ran would look fine."""
+    magic = _CELL_MAGIC.match(source)
+    if magic and magic[2] in _CUDA_MAGICS:
+        place, advice = magic.start(2), "Save the cell's code as a file, and give that to `clinic run`."
+    elif command := _COMPILING.search(source):
+        place, advice = command.start(), "Give the same files and options to `clinic run`, in place of `nvcc`."
+    else:
+        return
+    message = f"this cell's CUDA code was not checked\nIt is a program of its own.\n{advice}"
+    yield Finding("unsupported", "error", start + source.count("\n", 0, place) + 1, message)
+
+
+def _showing_last_value(source: str, written: str) -> str:
+    """As Jupyter does, for a cell that ends in an expression without a semicolon."""
+    lines = source.split("\n")
+    if _first_error(lines) is not None:
+        return source
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            *_, last = ast.parse(source).body
+    except (ValueError, RecursionError, MemoryError):  # it is empty, or running it will report why
+        return source
+    first, end = last.lineno - 1, (last.end_lineno or last.lineno) - 1
+    if not isinstance(last, ast.Expr) or lines[first] not in written.split("\n"):
+        return source
+    before, after = (part.decode() for part in _cut(lines[end], last.end_col_offset or 0))
+    if after.lstrip().startswith(";"):
+        return source
+    lines[end] = f"{before})){after}"
+    lines[first] = b"_show((".join(_cut(lines[first], last.col_offset)).decode()
+    return "\n".join(lines)
+
+
+def _cut(line: str, column: int) -> tuple[bytes, bytes]:
+    """Python counts columns in bytes."""
+    return line.encode()[:column], line.encode()[column:]
 
 
 def _plain(source: str, skipped: list[str]) -> str:
@@ -110,6 +156,8 @@ def _unescaped(line: str, skipped: list[str]) -> str | None:
         return None
     indent, target, magic, statement = found.groups()
     assigned = f"{target} = " if target else ""
+    if magic in ("env", "set_env") and (setting := _SETTING.fullmatch(statement.strip())):
+        return f"{indent}__import__('os').environ[{setting[1]!r}] = {setting[2]!r}"
     if magic not in _RUN_ONCE:
         skipped.append(f"`%{magic}`" if magic else "shell commands")
         return f"{indent}{assigned}{'None' if magic else '[]'}"

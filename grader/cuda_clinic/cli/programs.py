@@ -55,7 +55,8 @@ def run(
     source, backend = book.source or read_text(file), choose_backend(on)
     given = context.meta.get("nvcc")
     cpp = Cpp(given[0], given[1], input_file=_input_file()) if given else None
-    with Runner(Limits.for_one_person(timeout), folder=Path.cwd()) as runner, watching(as_json) as show:
+    folder = file.absolute().parent if book.source else Path.cwd()  # as in Jupyter
+    with Runner(Limits.for_one_person(timeout), folder=folder) as runner, watching(as_json) as show:
         result = runner.run(
             source,
             backend,

@@ -136,11 +136,13 @@ def notes(run: Run) -> list[str]:
     """What a reader of the program's output has to know about it."""
     timed = "The times that this program measured are the emulator's. They say nothing about speed on a GPU."
     sampled = (
-        "Outside the sample, the emulator checked every address, but did not look for races or the like. "
+        "To save time, the emulator checked only a sample of the blocks in full. In the others it computed every value "
+        "and checked every address, but did not look for races, skipped barriers or unset variables. "
         "`--blocks all` checks every block in full, which takes far longer."
     )
-    is_sampled = run.trace.coverage.checked < run.trace.coverage.blocks
-    return [timed] * (run.trace.timed and run.backend != "gpu") + [sampled] * is_sampled
+    stopped = "A launch was stopped before its end, so not all of its blocks were checked."
+    coverage, is_timed = run.trace.coverage, run.trace.timed and run.backend != "gpu"
+    return [timed] * is_timed + [sampled] * coverage.is_sampled + [stopped] * bool(coverage.unfinished)
 
 
 def checked(coverage: Coverage) -> str:
@@ -162,8 +164,8 @@ def tally(run: Run) -> str:
     errors = sum(finding.is_fault for finding in run.findings)
     warnings = sum(finding.severity == "warning" and finding.kind != "unsupported" for finding in run.findings)
     parts = [safe.count(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n]
-    is_sampled = run.trace.coverage.checked < run.trace.coverage.blocks
-    extent = ["not fully analysed" * run.unsupported, checked(run.trace.coverage) * (is_sampled or not run.unsupported)]
+    is_partial = run.trace.coverage.checked < run.trace.coverage.blocks
+    extent = ["not fully analysed" * run.unsupported, checked(run.trace.coverage) * (is_partial or not run.unsupported)]
     return ", ".join(filter(None, [*parts, *extent]))
 
 

@@ -28,6 +28,8 @@ Probe = Callable[[Launch], Observer]
 _PAUSES = 64  # in a launch that uses all its steps
 _MARGIN = 1.1  # a launch that an estimate puts only so far over the limit is still tried whole
 _MEASURED_SECONDS = 1.0
+_REPEAT_SHARE = 1 / 6  # of the time limit, for all the launches of one kernel
+_REPEAT_THREADS = 1 << 17  # fewer are checked whole as quickly as compiled code starts
 _WAYS_OUT = "Try smaller arrays or shorter loops. With `--blocks all`, the limit grows with `--timeout`."
 _ALL_IS_SLOW = "Every block is being checked in full, which is far slower than checking a sample."
 
@@ -45,13 +47,16 @@ class Dispatch:
         self._footprint = Footprint(launch)
         self._whole: _WholeRun | None = None
         self._sampled_uses: list[Use] = []
-        self.is_sampled = False
+        self.is_sampled = self._finished = False
         self.checked = 0  # blocks
 
     def run(self) -> None:
         """Raises Fault or Unsupported when the kernel cannot finish."""
+        began = time.process_time()
         try:
             self._run()
+            self._finished = True
+            self._launch.kernel.seconds += time.process_time() - began
         except TooMuchWork as refusal:
             if not self._launch.limits.has_options:
                 raise
@@ -62,7 +67,7 @@ class Dispatch:
         threads, limit = launch.grid.blocks * launch.grid.block_size, launch.limits.threads
         if (threads > limit or launch.grid.ids > MOST_IDS) and not self._may_sample:
             raise TooMuchWork(f"the emulator cannot run {threads:,} threads\nIts limit is {limit:,} in one launch.")
-        if threads <= limit and not (self._may_sample and launch.limits.blocks == "sample"):
+        if threads <= limit and not (self._may_sample and (launch.limits.blocks == "sample" or self._is_repeat())):
             observers = [] if launch.memory.legacy else all_checkers(launch, self._footprint)
             observers += [probe(launch) for probe in self._probes]
             self._whole = _WholeRun(launch, self._routine, observers, self._pace, self._may_sample)
@@ -70,11 +75,17 @@ class Dispatch:
         if self.checked < launch.grid.blocks:
             self._run_large(attempt)
 
+    def _is_repeat(self) -> bool:
+        """Whether the kernel's earlier launches took so long that one of this size gets only the smallest sample."""
+        grid, limits = self._launch.grid, self._launch.limits
+        is_wide = grid.blocks * grid.block_size >= _REPEAT_THREADS
+        return limits.has_options and is_wide and self._launch.kernel.seconds > _REPEAT_SHARE * limits.seconds
+
     def _run_large(self, attempt: Attempt) -> None:
         from cuda_clinic.emulator.native.large import LargeLaunch
 
         self.is_sampled = True
-        large = LargeLaunch(self._launch, self._routine, self._pace, attempt)
+        large = LargeLaunch(self._launch, self._routine, self._pace, attempt, self._is_repeat())
         try:
             large.run(range(self.checked, self._launch.grid.blocks))
         finally:
@@ -83,10 +94,10 @@ class Dispatch:
 
     @property
     def coverage(self) -> Coverage:
-        """A launch that a fault stopped counts only the blocks that had started, unless it was sampled."""
-        if self._whole and not self.is_sampled:
-            return Coverage.whole(self._whole.started)
-        return Coverage(self._launch.grid.blocks, self.checked)
+        """The blocks of the wave in which a launch stopped count as checked, as far as they ran."""
+        blocks = self._launch.grid.blocks
+        checked = self._whole.started if self._whole and not self.is_sampled else self.checked
+        return Coverage(blocks, checked, 0 if self._finished else blocks - checked)
 
     def findings(self) -> list[Finding]:
         return self._pace.findings()

@@ -22,6 +22,7 @@ class Kernel:
         self.function = function
         self.name = function.name
         self.parameter_sizes = tuple(parameter.size for parameter in function.params)
+        self.seconds = 0.0  # that its finished launches have taken
 
     @cached_property
     def mentions(self) -> set[str]:

@@ -98,8 +98,8 @@ class Session:
             lines = ["this program launches too much work for the emulator"]
             lines.append("Its kernels were all finishing, and it was still launching more when the time was up.")
             lines.append("A GPU may finish it, unless the loop that launches them never ends.")
-            if self.runtime.device.limits.blocks == "auto":
-                lines.append("`--blocks sample` runs large launches far faster, and `--timeout` lifts the limit.")
+            if self.runtime.device.limits.has_options:
+                lines.append("Try fewer launches or smaller arrays, or lift the limit with `--timeout`.")
             return Finding("unsupported", "error", self.runtime.host.line(), "\n".join(lines))
         return self.runtime.device.interrupted()
 

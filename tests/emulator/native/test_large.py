@@ -146,6 +146,24 @@ def test_a_block_that_waits_for_a_later_one_is_not_called_endless(waiter):
     assert sampled(kernel(body), limits={"steps": 1_000_000}, x=zeros(1), y=zeros(1)).clean()["y"][0] == 7
 
 
+@pytest.mark.parametrize(
+    ("limits", "grid", "checked"),
+    [
+        (Limits(blocks="auto", has_options=True), 1024, 4),
+        (Limits(blocks="auto", has_options=True), 8, 8),
+        (Limits(blocks="all", has_options=True), 1024, 1024),
+        (Limits(blocks="auto"), 1024, 1024),  # judging never looks at a clock
+    ],
+)
+def test_a_kernel_that_has_used_much_of_the_time_gets_a_small_sample(limits, grid, checked):
+    device = Device(limits=limits)
+    y, repeated = upload(device, zeros(N), "y"), load(device, kernel("y[i]++;", "int* y")).kernels["k"]
+    repeated.seconds = 6
+    device.launch(repeated, (grid, 1, 1), (THREADS, 1, 1), [pointer(y.address, "y")])
+    assert (device.coverage, y.data.view(np.int32).sum()) == (Coverage(grid, checked), grid * THREADS)
+    assert repeated.seconds > 6
+
+
 def test_printf_speaks_once(capsys):
     sampled(kernel('y[i]++; if (x[i] || !i) printf("%d\\n", i);'), x=with_bad(1), y=zeros(N)).clean()
     assert capsys.readouterr().out == f"0\n{BAD}\n"

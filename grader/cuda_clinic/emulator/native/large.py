@@ -50,7 +50,8 @@ _MORE_PATIENCE = 4  # times the usual, for heavy blocks that are not known to ge
 
 
 class LargeLaunch:
-    def __init__(self, launch: Launch, routine: Routine, pace: Pace, attempt: Attempt) -> None:
+    def __init__(self, launch: Launch, routine: Routine, pace: Pace, attempt: Attempt, is_repeat: bool) -> None:
+        self._is_repeat = is_repeat
         self._launch, self._routine, self._pace, self._attempt = launch, routine, pace, attempt
         self._sampled = copy.copy(launch)
         self._sampled.grid = self._grid = SampledGrid(launch.grid)
@@ -79,7 +80,7 @@ class LargeLaunch:
     def _choose(self, blocks: range, trial: Trial) -> list[int]:
         affordable = _SAMPLE_WIDTH * self._launch.limits.steps / max(trial.lane_steps / LANES_PER_STEP, 1e-3)
         count = min(max(int(affordable), _SAMPLED_BLOCKS), _SAMPLED_WAVES * self._executor.wave_size)
-        return choose_sample(self._launch.grid, blocks, count)
+        return choose_sample(self._launch.grid, blocks, _SAMPLED_BLOCKS if self._is_repeat else count)
 
     def _run_in_order(self, count: int) -> None:
         count = min(max(count, 1), 64, self._stop - self._next)
