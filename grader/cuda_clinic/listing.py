@@ -21,6 +21,10 @@ def join(first: str, others: Mapping[str, str]) -> tuple[str, dict[str, int]]:
     return text, starts
 
 
+def first_file(listing: str) -> str:
+    return _HEADING.split(listing, maxsplit=1)[0]
+
+
 def locate(listing: str, line: int) -> tuple[str, int]:
     """The file's name, which is empty for the first file, and the line in it."""
     name, start = "", 0

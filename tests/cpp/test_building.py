@@ -9,6 +9,8 @@ import pytest
 
 from cuda_clinic import listing
 from cuda_clinic.errors import ClinicError
+from cuda_clinic.exercises import Recording
+from cuda_clinic.findings import Run
 from cuda_clinic.hosts.cpp.builder.errors import explain
 from cuda_clinic.hosts.cpp.builder.options import Image, Options
 from cuda_clinic.hosts.cpp.builder.sources import CELL, Listing, Project
@@ -191,6 +193,12 @@ def test_another_tools_option_is_left_alone():
     assert Options.read(["-Xcompiler", "-c", "-l", "m"]).plain == ("-Xcompiler", "-c", "-lm")
     with pytest.raises(ClinicError):
         Options.read(["-Xcompiler=-Wall", "-ptx"])
+
+
+def test_a_recording_fits_a_cell_that_includes_a_file():
+    cell = '%%cuda demo --cpp\n#include "x.cu"'
+    run = Run("gpu", listing.join(cell, {"x.cu": "int main() {}"})[0], stdout="recorded")
+    assert Recording.of(run).replay(cell).stdout == "recorded"
 
 
 def test_a_listing_keeps_each_files_own_lines():

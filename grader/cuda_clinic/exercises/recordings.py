@@ -9,14 +9,15 @@ from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.lessons import LessonFolder
 from cuda_clinic.files import write_atomically
 from cuda_clinic.findings import Run
+from cuda_clinic.listing import first_file
 from cuda_clinic.magic import without_magic
 
 FORMAT = 1
 
 
 def _fingerprint(source: str) -> str:
-    """Of the program alone: the flags on its `%%` line may change."""
-    return hashlib.sha256(without_magic(source).strip().encode()).hexdigest()[:16]
+    """Of the cell's own program: the flags on its `%%` line may change, and a file that it includes is left out."""
+    return hashlib.sha256(without_magic(first_file(source)).strip().encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
