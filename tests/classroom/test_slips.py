@@ -87,7 +87,7 @@ def test_a_first_attempt_that_the_worksheet_does_not_know_is_not_taken_for_punct
 def test_work_that_only_one_of_the_worksheet_and_the_zip_has_is_named(term):
     bo = 'Participant 2,Bo Roe,bo@x.edu,Submitted for grading,,6.00,Yes,"Monday, 1 March 2027, 9:00 AM",,-\n'
     done = term.collect(from_moodle(term.notebook()), sheet() + bo, timezone="UTC")
-    assert [(each.student, "none was collected" in each.reason) for each in done.problems] == [("bo@x.edu", True)]
+    assert done.warnings[0].startswith("bo@x.edu: The platform lists a submission, but none was collected.")
     term.grade()
     filled, done = term.fill(NOT_SUBMITTED + bo)
     assert "none was collected" in done.students[1].reason

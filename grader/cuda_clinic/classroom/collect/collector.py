@@ -125,7 +125,7 @@ def collect(
             for key, (student, person) in sorted(matches.items(), key=lambda match: match[1][0]):
                 collector.file(student, person, sorting.attempts[key], times.get(person.submitted))
             collector.save(entries)
-    done.warnings = _warnings(done, book.due, roster, times)
+    done.warnings += _warnings(done, book.due, roster, times)
     return done
 
 
@@ -177,6 +177,7 @@ class _Collector:
             store_student(self.gradebook, student, person, from_roster=False)
         matches |= of_groups
         present = {student for student, _ in matches.values()} | set(self.course.students(self.lesson.name))
+        missed: list[str] = []
         for person in people:
             if person.login or person.email or person.canvas_id or (of_groups and person.group):
                 with contextlib.suppress(Unmatched):  # if they submitted, that is listed already
@@ -187,8 +188,9 @@ class _Collector:
                     group = self.intake.students[student].group if student in self.intake.students else ""
                     if not present & {student, group}:
                         self.done.absent.append(student)
-                        if person.has_submitted:
-                            self._problem("note", student, NOT_COLLECTED, student)
+                        missed += [student] * person.has_submitted
+        if missed:
+            self.done.warnings.append(f"{', '.join(missed)}: {NOT_COLLECTED}")
         return matches
 
     def _put_in_group(self, student: str, person: Person, present: set[str]) -> None:
