@@ -67,6 +67,7 @@ int main(int, char** words) {
     PART(free) cudaFree(&d_x);
     PART(array) cudaMemcpy(d_x, local, 256, cudaMemcpyHostToDevice);
     PART(symbol) cudaMemcpy(table, local, 32, cudaMemcpyHostToDevice);
+    PART(spin) cudaMemset(d_y, 0, 4), cudaMallocHost(&h_x, 4), cudaMemcpyAsync(h_x, d_y, 4, cudaMemcpyDeviceToHost);
     PART(spin) for (;;) turn++;
     PART(timed) std::chrono::steady_clock::now(), fill<<<1, 1>>>(d_x, 1);
     PART(number) cudaMalloc((void**)h_x, 4);
@@ -156,9 +157,9 @@ def test_a_program_that_reads_a_clock_is_told_whose_times_it_measures(run_part):
 def test_a_timeout_in_host_code_says_that_it_is_not_optimised(path):
     with Runner(Limits(seconds=2)) as runner:
         run = runner.run(PROGRAM, "emulator", filename=str(path), arguments=["spin"], cpp=Cpp(options=OPTIONS))
-    (finding,) = run.findings
+    (finding,) = run.findings  # it had no chance to wait for its copy
     assert finding.kind == "timeout" and "not optimised" in finding.message
-    assert "PART(spin)" in PROGRAM.splitlines()[finding.line - 1]
+    assert "PART(spin) for" in PROGRAM.splitlines()[finding.line - 1]
 
 
 def test_host_code_that_uses_a_device_variable_by_name_is_warned(runner):

@@ -93,7 +93,7 @@ class Session:
 
     def interrupted(self) -> Finding | None:
         """At the time limit: the `timeout` on the line that a kernel is running, if one is."""
-        self.runtime.not_leaks.update(self.runtime.memory.live.values())
+        self.cut_short()
         if self.runtime.timeline.is_busy_with_launches():
             lines = ["this program launches too much work for the emulator"]
             lines.append("Its kernels were all finishing, and it was still launching more when the time was up.")
