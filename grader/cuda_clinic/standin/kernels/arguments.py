@@ -217,6 +217,8 @@ class Passed:
                 f"It has shape {array.shape} and strides {array.strides}, as a transposed or reversed view has.",
                 "A kernel gets only the address of the first element, never the strides.",
             ]
+            if array.ndim == 2 and array.flags.f_contiguous:
+                lines.append(f"That is right only if the kernel looks for element [i, j] at `i + j * {len(array)}`.")
             current().report("layout-mismatch", lines, "warning")
 
 
