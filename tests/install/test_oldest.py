@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.install.support import LESSON, ROOT, UV, call
+from cuda_clinic.hosts.cpp.compiler import find_nvcc
+from tests.install.support import LESSON, ROOT, UV, call, clean_variables
 
 pytestmark = pytest.mark.install
 
@@ -38,6 +39,7 @@ def test_each_extra_brings_one_version_of_cuda(extras, major):
     assert found == [str(major)] * 4
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("depth", ["--lean", pytest.param("--whole", marks=pytest.mark.slow)])
 def test_the_course_holds_with_cuda_12_and_the_lowest_versions(tmp_path, depth):
     pins = resolved("--extra", "cuda12", "--resolution", "lowest-direct")
@@ -54,6 +56,8 @@ def test_the_course_holds_with_cuda_12_and_the_lowest_versions(tmp_path, depth):
     assert "doctor" in call(clinic, "--help", cwd=tmp_path)
     assert "--install-from" in call(clinic, "package", "--help", cwd=tmp_path)
     call(clinic, "check", ROOT / "solutions" / LESSON / f"{LESSON}.ipynb", cwd=tmp_path)
-    *mistakes, count = call(python, ROOT / "tests/install/verify_as_a_t4.py", depth, cwd=tmp_path).splitlines()
+    path = f"{clean_variables()['PATH']}:{find_nvcc().path.parent}"  # for C++; CUDA 12's wheels have no nvcc
+    script = ROOT / "tests/install/verify_as_a_t4.py"
+    *mistakes, count = call(python, script, depth, cwd=tmp_path, PATH=path).splitlines()
     assert mistakes == []
     assert int(count.split()[0]) > 300
