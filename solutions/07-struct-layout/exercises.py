@@ -12,8 +12,8 @@ Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
 Shapes = Iterable[tuple[int, ...]]
 SIZES = (3, 12, 1, 64, 65, 1025)
-# A number of samples, and how many to skip.
-CLIPS = ((12, 4), (14, 1), (42, 6), (7, 3), (263, 3), (256, 0), (4105, 2))
+# A number of samples, how many to skip, and how far into its allocation the array starts.
+CLIPS = ((12, 4, 0), (14, 1, 0), (42, 6, 2), (7, 3, 0), (263, 3, 0), (256, 0, 0), (20, 4, 1), (9, 0, 3), (4105, 2, 0))
 LOGGED_ECHO = np.dtype([("beam", "u1"), ("delay", "f4"), ("speed", "u2")])
 
 
@@ -29,8 +29,8 @@ def readings(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
 
 
 def recordings(rng: np.random.Generator, clips: Shapes = CLIPS) -> Inputs:
-    for n, start in clips:
-        yield {"samples": rng.uniform(1, 9, n).astype(np.float32), "start": start}
+    for n, start, lead in clips:
+        yield {"samples": rng.uniform(1, 9, lead + n).astype(np.float32), "start": start, "lead": lead}
 
 
 def logs(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
@@ -42,13 +42,14 @@ def logs(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
         yield {"log": echoes.view(np.uint8)}
 
 
-def call_on_device(answer: Callable[..., Any], samples: np.ndarray, start: int) -> Any:
+def call_on_device(answer: Callable[..., Any], samples: np.ndarray, start: int, lead: int) -> Any:
     import cupy as cp
 
-    return answer(cp.asarray(samples), start)
+    return answer(cp.asarray(samples)[lead:], start)
 
 
-def group_means(samples: np.ndarray, start: int) -> np.ndarray:
+def group_means(samples: np.ndarray, start: int, lead: int) -> np.ndarray:
+    start += lead
     groups = (samples.size - start) // 4
     return samples[start : start + 4 * groups].reshape(groups, 4).mean(axis=1)
 
@@ -121,7 +122,7 @@ EXERCISES = (
         inputs=recordings,
         harness=call_on_device,
         reference=group_means,
-        large_inputs=lambda rng, n: recordings(rng, [(4 * n + 2, 1)]),
+        large_inputs=lambda rng, n: recordings(rng, [(4 * n + 2, 1, 0)]),
         hints=(
             "Print `d_rest.data.ptr % 16` for a `start` that works and for one that fails. What differs?",
             "A 16-byte load needs an address that is a multiple of 16. Either the data must move to such an address, "

@@ -115,7 +115,12 @@ def test_nothing_carries_over_between_programs(runner):
         ("import json\njson.loads('')", "JSONDecodeError: Expecting value: line 1 column 1 (char 0)", 2),
         ("raise SystemExit(3)", "SystemExit: 3", 1),
         ("raise SystemExit(0)", None, None),
-        ("input()", "EOFError: EOF when reading a line", 1),
+        (
+            "input()",
+            "EOFError: EOF when reading a line\nA program cannot be given keyboard input here. "
+            "Write the value into the code in place of input().",
+            1,
+        ),
     ],
 )
 def test_errors_stand_on_the_students_line(runner, source, error, line):
