@@ -1,6 +1,6 @@
 import pytest
 
-from cuda_clinic.emulator import Device, device
+from cuda_clinic.emulator import Device
 from cuda_clinic.emulator.events import Observer
 from cuda_clinic.emulator.naming import demangle, source_name
 from tests.emulator.support import Launched, zeros
@@ -24,7 +24,9 @@ def test_every_probe_gets_the_events(legacy):
 
 
 def test_a_wild_pointer_stops_the_kernel_without_any_checker(monkeypatch):
-    monkeypatch.setattr(device, "all_checkers", lambda *_: [])
+    monkeypatch.setattr(
+        "cuda_clinic.emulator.dispatch grader.cuda_clinic.emulator.native.large.py.all_checkers", lambda *_: []
+    )
     run = Launched("KERNEL(int* x) { *x = 1; }", x=0)
     assert (run.fault, run.findings) == ("cudaErrorIllegalAddress", [])
 

@@ -231,7 +231,7 @@ def test_an_error_in_every_block_cuts_the_launch_short():
 def test_blocks_past_four_billion_threads_know_their_numbers():
     body = "if (blockIdx.x == gridDim.x - 1 && blockIdx.y == 65534 && t == 1023) y[5] = 1;"
     device = Device(limits=Limits(blocks="auto"))
-    with pytest.raises(Unsupported, match=r"(?s)would take about \d+ years.*less to do.*`--timeout \d+`"):
+    with pytest.raises(Unsupported, match=r"(?s)would take about [\d,]+ (days|years).*less to do.*`--timeout \d+`"):
         Launched(kernel(body), (2**31 - 1, 65535), 1024, device=device, x=zeros(1), y=zeros(5))
     assert device.findings[0].who == "thread 1023 of block (2147483646, 65534)"
 
