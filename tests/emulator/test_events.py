@@ -24,9 +24,7 @@ def test_every_probe_gets_the_events(legacy):
 
 
 def test_a_wild_pointer_stops_the_kernel_without_any_checker(monkeypatch):
-    monkeypatch.setattr(
-        "cuda_clinic.emulator.dispatch grader.cuda_clinic.emulator.native.large.py.all_checkers", lambda *_: []
-    )
+    monkeypatch.setattr("cuda_clinic.emulator.dispatch.all_checkers", lambda *_: [])
     run = Launched("KERNEL(int* x) { *x = 1; }", x=0)
     assert (run.fault, run.findings) == ("cudaErrorIllegalAddress", [])
 

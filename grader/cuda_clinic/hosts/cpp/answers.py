@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,18 +19,23 @@ class _Value(ctypes.Structure):
 
 @dataclass(frozen=True)
 class Answer:
-    """An array is passed as a pointer to a copy in the program's heap, and gets that copy's contents afterwards."""
+    """An array is passed as a pointer to a copy in the program's heap, and gets that copy's contents afterwards.
+
+    A parameter gets the same memory whenever its size is the same, as a caller that refills one buffer would give.
+    """
 
     library: ctypes.CDLL
     allocate: Callable[[int], int]
     enter: Callable[[], object]  # runs ENTRY
+    _buffers: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def __call__(self, *arguments: Any) -> int | float | None:
         values = (_Value * _MOST_ARGUMENTS).in_dll(self.library, "clinic_values")
         copies = []
         for position, argument in enumerate(arguments):
             if isinstance(argument, np.ndarray):
-                address = self.allocate(argument.nbytes)
+                key = position, argument.nbytes
+                address = self._buffers[key] = self._buffers.get(key) or self.allocate(argument.nbytes)
                 copy: np.ndarray = np.ndarray(argument.shape, argument.dtype, host_bytes(address, argument.nbytes))
                 copy[...] = argument
                 copies.append((argument, copy))

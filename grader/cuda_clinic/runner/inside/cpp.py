@@ -67,7 +67,15 @@ class _Built(Execution):
                 os.dup2(file.fileno(), 0)
         if job.folder:
             os.chdir(job.folder)
+        self._made: answers.Answer | None = None
         super().__init__(backend, job, send)
+
+    def _make_answer(self) -> answers.Answer:
+        raise NotImplementedError
+
+    def _answer(self) -> Callable[..., Any]:
+        self._made = self._made or self._make_answer()
+        return self._made
 
 
 class _OnGpu(_Built):
@@ -81,7 +89,7 @@ class _OnGpu(_Built):
             self.report_and_exit(endings.exited(status, None))
         return {}
 
-    def _answer(self) -> Callable[..., Any]:
+    def _make_answer(self) -> answers.Answer:
         libc = ctypes.CDLL(None)
         libc.malloc.restype, libc.malloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t]
         return answers.Answer(self._library, lambda nbytes: libc.malloc(nbytes + _GPU_SLACK), self._enter)
@@ -103,7 +111,7 @@ class _Emulated(_Built):
             self._follow(lambda: self.session.call("main"))
         return {}
 
-    def _answer(self) -> Callable[..., Any]:
+    def _make_answer(self) -> answers.Answer:
         return answers.Answer(self.session.process.library, self.session.process.allocate, self._enter)
 
     def _enter(self) -> None:
