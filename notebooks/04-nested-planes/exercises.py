@@ -46,7 +46,7 @@ def texts(rng: np.random.Generator, sizes: Sizes = (3, 1, 9, 32, 33, MOST_LINES)
     for n in sizes:
         lines = [sentence(rng, words) for words in rng.integers(1, 7, n)]
         if n > 4:
-            lines[0], lines[2], lines[3], lines[4] = "", "  ", "", " café au lait "
+            lines[0], lines[2], lines[3], lines[4] = "", "  ", "", " café à emporter "
         if n == 9:
             lines[-1] = sentence(rng, 260)  # over 256 words, and over 1,024 bytes
         yield {"text": "\n".join(lines)}

@@ -14,6 +14,8 @@ WEIGHTS = np.array([0, 19595, 38470, 7471])  # alpha, red, green and blue, in 65
 MAGENTA = (255, 255, 0, 255)
 # Black, white, a grey, and a colour whose weighted mean is 1/65,536 short of a whole number.
 TEST_COLOURS = ((0, 0, 0), (255, 255, 255), (100, 100, 100), (79, 89, 124))
+# A number of loads, and the table's length. Two tables are equally long, and differ.
+WEIGHINGS = ((6, 3), (64, 1), (65, 3), (1, 8), (1025, 40_000))
 
 
 def landscape(rng: np.random.Generator, height: int, width: int, padding: int) -> np.ndarray:
@@ -53,13 +55,13 @@ def photos_and_blocks(rng: np.random.Generator) -> Inputs:
     yield tall | {"across": 2, "down": 1}
 
 
-def weighings(rng: np.random.Generator, sizes: Shapes = ((6, 3), (64, 1), (65, 5), (1, 8), (1025, 40_000))) -> Inputs:
+def weighings(rng: np.random.Generator, sizes: Shapes = WEIGHINGS) -> Inputs:
     for n, length in sizes:
         loads = rng.integers(0, 1000 + length, n, dtype=np.int32)
         loads[::3] = rng.integers(1000, 1000 + length, loads[::3].size)
         loads[1::30], loads[2::30] = 999, 1000
         loads[-1] = 999 + length
-        yield {"loads": loads, "corrections": rng.integers(5, 400, length, dtype=np.int32)}
+        yield {"loads": loads, "corrections": rng.integers(5, 400 + 2 * length, length, dtype=np.int32)}
 
 
 def grey(padded: np.ndarray, width: int) -> np.ndarray:
