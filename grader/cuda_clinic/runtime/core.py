@@ -1,6 +1,6 @@
 """The state of one program's run: the device, its sticky error, and what has been found so far."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -52,11 +52,12 @@ class Runtime:
         self._fault_seen = False
 
     @property
-    def findings(self) -> tuple[Finding, ...]:
-        return tuple(self.device.findings)
+    def findings(self) -> Sequence[Finding]:
+        """Those so far. It is no copy, since every launch asks for it."""
+        return self.device.findings
 
     def take_findings(self) -> tuple[Finding, ...]:
-        taken = self.findings
+        taken = tuple(self.findings)
         self.device.findings.clear()
         return taken
 

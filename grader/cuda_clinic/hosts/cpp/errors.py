@@ -11,11 +11,12 @@ def error_text(status: int) -> str:
     return _ours(status)[1] or _ask("cudaGetErrorString", status)
 
 
-def _ours(status: int) -> tuple[str, ...]:
-    """Empty for a code that the emulator never gives."""
-    return (
-        describe(status)[::2] if status in STATUS.values() else ("cudaSuccess", "no error") if not status else ("", "")
-    )
+def _ours(status: int) -> tuple[str, str]:
+    """The name and text. Empty for a code that the emulator never gives."""
+    if not status:
+        return "cudaSuccess", "no error"
+    name, _, text = describe(status)
+    return (name, text) if status in STATUS.values() else ("", "")
 
 
 def _ask(function: str, status: int) -> str:
