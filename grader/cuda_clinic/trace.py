@@ -106,6 +106,7 @@ class Step:
     # For an access, all that the host's arrays hold at that moment.
     pointers: tuple[Pointer, ...] = ()
     failed: bool = False
+    gpu: int = 0  # of an allocation or a launch
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,6 @@ class Trace:
     timed: bool = False  # the program measured how long the device took
     profile: tuple[KernelCounts, ...] | None = None  # None unless the job asked for counts
     stepping: Stepping | None = None
-    checked_gpus: bool = False  # a C++ program asked CUDA how many GPUs there are, or chose one that is missing
 
     @property
     def launches(self) -> list[Launch]:
@@ -162,9 +162,10 @@ class Effect:
 
 @dataclass(frozen=True)
 class Replacement:
-    """Bytes to put into a buffer just before a call's launch, which is counted from 0."""
+    """Bytes to put into a buffer just before a call's launch, which is counted from 0, or just after it."""
 
     launch: int
     key: str
     offsets: np.ndarray
     data: np.ndarray
+    is_after: bool = False

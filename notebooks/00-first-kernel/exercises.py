@@ -40,6 +40,10 @@ def call_keeping_x(answer: Callable[..., Any], x: np.ndarray) -> Any:
     result = answer(x)
     if not np.array_equal(x, before):
         raise AssertionError("The caller's `x` was changed. The result belongs in a new array.")
+    kept = np.array(result)
+    answer(x // 2)
+    if not np.array_equal(result, kept):
+        raise AssertionError("A later call changed the array that an earlier one returned. Each result needs its own.")
     return result
 
 
@@ -50,6 +54,7 @@ EXERCISES = (
         function="squares",
         points=2,
         inputs=whole_blocks,
+        edge_inputs=lambda draw: {"x": draw.array(32 * draw.size(high=130), np.int32, -46_340, 46_340)},
         reference=lambda x: x * x,
         large_inputs=lambda rng, n: whole_blocks(rng, [n // 32 + 1]),
         hints=(
@@ -71,9 +76,11 @@ EXERCISES = (
         function="to_fahrenheit",
         points=2,
         inputs=temperatures,
+        edge_inputs=lambda draw: {"celsius": draw.array(draw.size(), np.float32, near=(-273.15, -40))},
         reference=lambda celsius: celsius * np.float32(1.8) + np.float32(32),
         large_inputs=lambda rng, n: temperatures(rng, [n]),
         atol=1e-4,
+        debug_pass=True,
         hints=(
             "How many threads does the launch have for 40 elements? If it had one more block, what would thread 40 do?",
             "`//` rounds down. Adding one less than the divisor first makes it round up. The spare threads that this "
@@ -93,6 +100,7 @@ EXERCISES = (
         function="doubled",
         points=2,
         inputs=numbers,
+        edge_inputs=lambda draw: {"x": draw.array(draw.size(), np.int32, -(2**30), 2**30 - 1)},
         reference=lambda x: x * 2,
         large_inputs=lambda rng, n: numbers(rng, [n]),
         harness=call_keeping_x,
@@ -116,6 +124,7 @@ EXERCISES = (
         function="mirrored",
         points=3,
         inputs=images,
+        edge_inputs=lambda draw: {"image": draw.array(draw.shape(), np.uint8)},
         reference=lambda image: image[:, ::-1].copy(),
         images=True,
         large_inputs=lambda rng, n: images(rng, wide_and_tall(n)),

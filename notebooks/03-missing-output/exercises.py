@@ -1,15 +1,22 @@
 """Lesson 03: a kernel that never ran, and how to prove it."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, spanning
+from cuda_clinic.exercises import Demo, Draw, Exercise, Lesson, Prediction, Symptom, spanning
 
 Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
 STORES = ((8, 5), (20, 0), (1, 1), (65, 64), (100, 20), (1025, 1025))  # elements, and how many are written
+EDITED = """
+extern "C" __global__ void amplify(int* x, int n) {
+    int i = %d + threadIdx.x;
+    if (i < n) x[i] += %d;
+}"""
 STORE = r"""
 extern "C" __global__ void store(int* out, const int* values, const bool* written) {
     if (written[blockIdx.x]) out[blockIdx.x] = values[blockIdx.x];
@@ -45,6 +52,27 @@ def partial_outputs(rng: np.random.Generator, sizes: Iterable[tuple[int, int]] =
         yield {"values": values, "written": rng.permutation(n) < stores}
 
 
+def also_calling_build(answer: Callable[..., Any], values: np.ndarray, old: int, new: int) -> Any:
+    """For one input, also give the answer's `build` three sources in one folder, if it still has such a function."""
+    import cupy as cp
+
+    build = getattr(answer, "__globals__", {}).get("build")
+    if (
+        values.size == 7
+        and inspect.isfunction(build)
+        and list(inspect.signature(build).parameters) == ["source", "folder"]
+    ):
+        with TemporaryDirectory() as folder:
+            for first, added in ((0, 12), (0, 21), (1, 21), (0, 12)):
+                d_x = cp.zeros(4, np.int32)
+                build(EDITED % (first, added), folder)((1,), (4,), (d_x, np.int32(4)))
+                if d_x.get().tolist() != [0] * first + [added] * (4 - first):
+                    raise AssertionError(
+                        "Given several sources in one folder, `build` returned an earlier one's kernel."
+                    )
+    return answer(values, old, new)
+
+
 def with_a_hidden_kernel(answer: Callable[..., Any], values: np.ndarray, written: np.ndarray) -> Any:
     """Call the answer twice. The first call shows which sentinels it uses, and the second call's kernel stores them."""
     import cupy as cp
@@ -60,10 +88,28 @@ def with_a_hidden_kernel(answer: Callable[..., Any], values: np.ndarray, written
         store((values.size,), (1,), (d_out, cp.asarray(stored), cp.asarray(written)))
 
     answer(launch, values.size)
-    for place, sentinel in zip(places[1:], sentinels, strict=False):
-        stored[place] = sentinel[place]
+    sentinels = sentinels or [stored]
+    first, last = sentinels[0].astype(np.int64), sentinels[-1].astype(np.int64)
+    mixed = (first + last) // 2, first + last, first - last, last - first, first ^ last, -first, -last, ~first, ~last
+    for place, numbers in zip(places[1:], [*sentinels, *mixed], strict=False):
+        stored[place] = numbers[place].astype(np.int32)
     sentinels.clear()
     return answer(launch, values.size)
+
+
+def any_vector(draw: Draw) -> dict[str, Any]:
+    return {"values": draw.array(draw.size(), np.int32, high=2**31 - 2)}
+
+
+def any_vector_and_gains(draw: Draw) -> dict[str, Any]:
+    old, new = draw.choice([(3, 7), (3, 3), (0, 3), (3, 0), (1, -1), (-7, 1), (1, 11), (65_536, 65_539)])
+    top = (2**31 - 1) // max(abs(old), abs(new))
+    return {"values": draw.array(draw.size(), np.int32, -top, top), "old": old, "new": new}
+
+
+def any_partial_output(draw: Draw) -> dict[str, Any]:
+    n = draw.size(high=1030, usual=257)
+    return {"values": draw.array(n, np.int32), "written": draw.array(n, np.uint8, 0, 1).astype(bool)}
 
 
 EXERCISES = (
@@ -73,7 +119,10 @@ EXERCISES = (
         function="before_and_after",
         points=3,
         inputs=vectors_and_gains,
+        edge_inputs=any_vector_and_gains,
+        edge_count=24,
         reference=lambda values, old, new: (values * old, values * new),
+        harness=also_calling_build,
         outputs=("before", "after"),
         large_inputs=lambda rng, n: vectors_and_gains(rng, [n]),
         hints=(
@@ -94,6 +143,8 @@ EXERCISES = (
         function="increment",
         points=2,
         inputs=vectors,
+        edge_inputs=any_vector,
+        edge_count=36,
         reference=lambda values: values + 1,
         large_inputs=lambda rng, n: vectors(rng, [n]),
         any_architecture=True,
@@ -113,6 +164,7 @@ EXERCISES = (
         function="increment",
         points=2,
         inputs=vectors_of_any_length,
+        edge_inputs=any_vector,
         reference=lambda values: values + 1,
         large_inputs=lambda rng, n: vectors(rng, [n]),
         hints=(
@@ -131,6 +183,8 @@ EXERCISES = (
         function="unwritten",
         points=3,
         inputs=partial_outputs,
+        edge_inputs=any_partial_output,
+        edge_count=36,
         reference=lambda values, written: ~written,
         large_inputs=lambda rng, n: partial_outputs(rng, [(n, n // 2)]),
         harness=with_a_hidden_kernel,

@@ -1,17 +1,19 @@
 """Lesson 04: a structure of pointers reaches the device one level at a time."""
 
+import string
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, spanning, wide_and_tall
+from cuda_clinic.exercises import Demo, Draw, Exercise, Lesson, Prediction, Rule, Symptom, spanning, wide_and_tall
 from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
 Shapes = Iterable[tuple[int, ...]]
 WORDS = ("a", "to", "the", "leaf", "table", "struct", "pointer", "café", "1,024")
+LETTERS = string.punctuation + string.digits + string.ascii_letters + "àÅÿ€語🙂"
 MOST_LINES, LONGEST_LINE = 1000, 1500
 SHAPES = ((2, 3), (1, 1), (8, 8), (5, 13), (25, 41))
 DEEP_SHAPES = ((2, 2, 3), (4, 5, 13), (1, 8, 8), (3, 1, 1), (300, 3, 7), (5, 25, 41))
@@ -47,6 +49,8 @@ def texts(rng: np.random.Generator, sizes: Sizes = (3, 1, 9, 32, 33, MOST_LINES)
         lines = [sentence(rng, words) for words in rng.integers(1, 7, n)]
         if n > 4:
             lines[0], lines[2], lines[3], lines[4] = "", "  ", "", " café à emporter "
+        if n == MOST_LINES:  # the text has more bytes than 16 bits can count
+            lines[100:400] = (" ".join([line] * 12) for line in lines[100:400])
         if n == 9:
             lines[-1] = "".join(rng.choice(["a ", "I ", "of"], LONGEST_LINE // 2 - 1)) + " a"  # over 256 words
         yield {"text": "\n".join(lines)}
@@ -74,6 +78,23 @@ def sends_the_planes_together(trace: Trace, inputs: Mapping[str, Any]) -> bool:
     return not trace.launches or max(copies, default=0) >= inputs["planes"].nbytes
 
 
+def any_planes(draw: Draw, depth: int = 4) -> dict[str, Any]:
+    height, width = draw.shape(area=4200)
+    light = draw.array((3 * depth, height, width), np.uint16).reshape(3, depth, height, width)
+    counts = draw.array((depth, height, width), np.uint16)
+    counts[draw.rng.integers(depth)] += ~counts.any(axis=0)
+    return {"planes": np.concatenate([light, counts[None]])}
+
+
+def any_text(draw: Draw) -> dict[str, Any]:
+    n, longest = draw.size(high=130, usual=8), draw.size(high=300, usual=65)
+    lengths, letters = draw.array(n, np.int32, 0, longest), draw.array((n, longest), np.int32, 0, len(LETTERS) - 1)
+    spaces = draw.array((n, longest), np.uint8, 0, 2) == 0
+    rows = np.where(spaces, " ", np.array([*LETTERS])[letters])
+    lengths[-1] = max(lengths[-1], 1)
+    return {"text": "\n".join("".join(row[:length]) for row, length in zip(rows, lengths, strict=True))}
+
+
 EXERCISES = (
     Exercise(
         id="planes-deep-copy",
@@ -81,6 +102,8 @@ EXERCISES = (
         function="developed",
         points=3,
         inputs=four_exposures,
+        edge_inputs=any_planes,
+        edge_count=36,
         reference=developed,
         images=True,
         large_inputs=lambda rng, n: four_exposures(rng, wide_and_tall(n)),
@@ -105,6 +128,8 @@ EXERCISES = (
         function="sample_counts",
         points=3,
         inputs=four_exposures,
+        edge_inputs=any_planes,
+        edge_count=36,
         reference=sample_counts,
         forbid=("leak",),
         images=True,
@@ -128,6 +153,8 @@ EXERCISES = (
         function="developed_flat",
         points=2,
         inputs=any_exposures,
+        edge_inputs=lambda draw: any_planes(draw, draw.size(high=300, usual=8)),
+        edge_count=36,
         reference=developed,
         images=True,
         rules=(
@@ -158,6 +185,7 @@ EXERCISES = (
         function="words_per_line",
         points=3,
         inputs=texts,
+        edge_inputs=any_text,
         reference=words_per_line,
         exact_dtype=True,
         hints=(

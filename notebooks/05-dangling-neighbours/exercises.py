@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import LONGEST_LOOP, Demo, Exercise, Lesson, Prediction, Rule, Symptom
+from cuda_clinic.exercises import LONGEST_LOOP, Demo, Draw, Exercise, Lesson, Prediction, Rule, Symptom, sum_error
 from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
@@ -21,6 +21,7 @@ NEIGHBOUR = np.dtype([("particle", "i8"), ("distance", "f4"), ("weight", "f4")])
 PARTICLE = np.dtype([("mass", "f4"), ("density", "f4"), ("pressure", "f4"), ("count", "i4"), ("neighbours", "i8")])
 NODE = np.dtype([("threshold", "f4"), ("value", "f4"), ("left", "i8"), ("right", "i8")])
 NOBODY = -1  # the index that stands for a null pointer
+STALE = 7.5  # a result of an earlier step
 FORUM_SIZE = (1970, 128)
 DEEPEST = 100  # levels of a tree
 SEGFAULT = "(?i)segmentation fault"
@@ -127,6 +128,9 @@ def linked(
     particles, lists = np.zeros(mass.size, PARTICLE), np.zeros(others.shape, NEIGHBOUR)
     particles["mass"], particles["count"] = mass, (others != NOBODY).sum(axis=1)
     particles["neighbours"] = pointers_into(lists, rows)
+    if mass.size > 4:  # a simulation leaves old results, and old entries after the end of a list
+        particles["density"], particles["pressure"] = STALE, STALE
+        others = np.where((others == NOBODY) & (rows[:, None] % 2 == 0), 0, others)
     lists["particle"][rows], lists["weight"][rows] = pointers_into(particles, others), weights
     return particles, lists
 
@@ -134,6 +138,7 @@ def linked(
 def with_pairs(answer: Answer, mass: np.ndarray, nearest: np.ndarray) -> Any:
     particles = np.zeros(mass.size, PAIRED)
     particles["mass"], particles["nearest"] = mass, pointers_into(particles, nearest)
+    particles["density"] = STALE if mass.size > 4 else 0
     return call_keeping({"nearest": particles["nearest"]}, answer, particles)
 
 
@@ -146,7 +151,7 @@ def with_lists(answer: Answer, *inputs: np.ndarray) -> Any:
 def there_and_back(answer: Answer, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
     particles, lists = linked(*inputs)
     lists["distance"] = np.arange(lists.shape[1])  # so that each entry tells where it began
-    weights = lists["weight"].copy()
+    weights, before = lists["weight"].copy(), particles.copy()
     answer(particles, lists)
     rows = indices_into(lists, particles["neighbours"], "neighbours", "lists")
     used = np.arange(lists.shape[1]) < particles["count"][:, None]
@@ -155,8 +160,9 @@ def there_and_back(answer: Answer, *inputs: np.ndarray) -> tuple[np.ndarray, ...
     began = lists["distance"].astype(int) % lists.shape[1]
     if not np.array_equal(np.take_along_axis(weights, began, 1)[rows][used], lists["weight"][rows][used]):
         raise AssertionError("A `distance` is no longer with its `weight`. Each entry of a list must move as a whole.")
-    if not np.array_equal(particles["mass"], inputs[0]):
-        raise AssertionError("The particles' masses were changed.")
+    for field in ("mass", "pressure", "count"):
+        if not np.array_equal(particles[field], before[field]):
+            raise AssertionError(f"The particles' `{field}` was changed.")
     return particles["density"].copy(), others, np.where(used, lists["weight"][rows], 0)
 
 
@@ -206,6 +212,44 @@ def stores_no_device_address(trace: Trace, inputs: Mapping[str, Any]) -> bool:
     return not any(pointer.source is not None and pointer.target in on_device for pointer in reachable)
 
 
+def any_pairs(draw: Draw) -> dict[str, Any]:
+    n = draw.size()
+    return {"mass": draw.array(n, np.float32), "nearest": draw.array(n, np.int64, 0, n - 1)}
+
+
+def any_cloud(draw: Draw, distinct: bool = False) -> dict[str, Any]:
+    """With `distinct`, the masses are positive and differ, and no list names a particle twice."""
+    n, most = draw.shape(high=(None, 128), usual=(None, 17))
+    mass, others = draw.array(n, np.float32), draw.array((n, most), np.int32, 0, n - 1)
+    if distinct:
+        mass = np.sort(masses(draw.rng, n))[np.argsort(mass)] * np.float32(2.0 ** draw.integer(-25, 35))
+        others = (others[:, :1] + draw.rng.permutation(min(most, n))[np.arange(most) % n]) % n
+    counts = draw.array(n, np.int32, 0, min(most, n) if distinct else most)
+    return {
+        "mass": mass,
+        "others": np.where(np.arange(most) < counts[:, None], others, NOBODY).astype(np.int32),
+        "weights": draw.array((n, most), np.float32),
+        "rows": np.argsort(draw.array(n, np.int32), kind="stable"),
+    }
+
+
+def any_tree(draw: Draw) -> dict[str, Any]:
+    leaves = draw.size(high=DEEPEST + 1, usual=33)
+    root_at = draw.integer(0, 2 * leaves - 2)
+    nodes = tree(draw.rng, leaves, root_at, chain=draw.choice([True, False, False]))
+    if draw.choice([True, False]):
+        nodes |= {"thresholds": -nodes["thresholds"], "children": nodes["children"][:, ::-1].copy()}
+    size = 2 * leaves - 1
+    thresholds = draw.choice([nodes["thresholds"], nodes["thresholds"], draw.array(size, np.float32)])
+    root = draw.choice([root_at, root_at, root_at, int(draw.rng.integers(size))])
+    samples = draw.array(draw.size(), np.float32, near=thresholds)
+    return nodes | {"thresholds": thresholds, "values": draw.array(size, np.float32), "root": root, "samples": samples}
+
+
+def density_error(mass: np.ndarray, others: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return sum_error(neighbouring_masses(mass, others) * weights, axis=1)
+
+
 EXERCISES = (
     Exercise(
         id="neighbours-one-level",
@@ -213,6 +257,7 @@ EXERCISES = (
         function="pair_densities",
         points=2,
         inputs=pairs,
+        edge_inputs=any_pairs,
         harness=with_pairs,
         reference=lambda mass, nearest: mass + mass[nearest],
         large_inputs=lambda rng, n: pairs(rng, [n]),
@@ -238,6 +283,8 @@ EXERCISES = (
         function="densities",
         points=3,
         inputs=clouds_up_to_the_forums,
+        edge_inputs=any_cloud,
+        rounding_error=density_error,
         harness=with_lists,
         reference=densities,
         rtol=1e-4,
@@ -263,6 +310,8 @@ EXERCISES = (
         function="densities_by_index",
         points=2,
         inputs=lambda rng: [*small_clouds(rng), cloud(rng, 66_000, 1)],  # more than a 16-bit index can name
+        edge_inputs=any_cloud,
+        rounding_error=density_error,
         harness=with_lists,
         reference=densities,
         rtol=1e-4,
@@ -271,6 +320,7 @@ EXERCISES = (
                 "no-pointers",
                 "An array on the device holds device addresses. This exercise asks for indices in their place.",
                 stores_no_device_address,
+                on_edge_inputs=True,
             ),
         ),
         large_inputs=lambda rng, n: small_clouds(rng, [(n, 2)]),
@@ -294,6 +344,8 @@ EXERCISES = (
         function="step",
         points=3,
         inputs=small_clouds,
+        edge_inputs=lambda draw: any_cloud(draw, distinct=True),
+        rounding_error=lambda **cloud: (density_error(**cloud), 0, 0),
         harness=there_and_back,
         reference=stepped,
         outputs=("density", "neighbours", "weights"),
@@ -320,6 +372,7 @@ EXERCISES = (
         function="predictions",
         points=3,
         inputs=trees_and_samples,
+        edge_inputs=any_tree,
         harness=with_tree,
         reference=predictions,
         large_inputs=lambda rng, n: [with_samples(rng, tree(rng, min(n, LONGEST_LOOP) // 2 + 2, 3), n)],

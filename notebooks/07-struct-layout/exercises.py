@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, rescaled, spanning
+from cuda_clinic.exercises import Demo, Draw, Exercise, Lesson, Prediction, Rule, Symptom, rescaled, spanning
 from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
@@ -67,6 +67,30 @@ def reads_records(trace: Trace, inputs: Mapping[str, Any]) -> bool:
     return min(sources, default=0) <= 1
 
 
+def any_orders(draw: Draw) -> dict[str, Any]:
+    n = draw.size()
+    return {"prices": draw.array(n, np.float64), "counts": draw.array(n, np.int32).astype(np.int64)}
+
+
+def any_readings(draw: Draw) -> dict[str, Any]:
+    n = draw.size()
+    gains, values, offsets = (draw.array(n, dtype) for dtype in (np.uint8, np.float64, np.int16))
+    return {"gains": gains.astype(np.int64), "values": values, "offsets": offsets.astype(np.int64)}
+
+
+def any_recording(draw: Draw) -> dict[str, Any]:
+    start, lead = draw.size(0), draw.choice(range(5))
+    n = lead + start + 4 * draw.size() + draw.choice(range(4))
+    return {"samples": draw.array(n, np.float32), "start": start, "lead": lead}
+
+
+def any_log(draw: Draw) -> dict[str, Any]:
+    echoes = np.zeros(draw.size(), LOGGED_ECHO)
+    for field in ("beam", "delay", "speed"):
+        echoes[field] = draw.array(echoes.size, LOGGED_ECHO[field])
+    return {"log": echoes.view(np.uint8)}
+
+
 EXERCISES = (
     Exercise(
         id="layout-width",
@@ -74,6 +98,7 @@ EXERCISES = (
         function="line_totals",
         points=2,
         inputs=rescaled(orders, "prices"),
+        edge_inputs=any_orders,
         reference=lambda prices, counts: (prices * counts).astype(np.float32),
         large_inputs=lambda rng, n: orders(rng, [n]),
         exact_dtype=True,
@@ -96,6 +121,7 @@ EXERCISES = (
         function="calibrate",
         points=2,
         inputs=readings,
+        edge_inputs=any_readings,
         reference=lambda gains, values, offsets: gains * values + offsets,
         rtol=1e-12,
         atol=1e-9,
@@ -122,6 +148,8 @@ EXERCISES = (
         function="downsample",
         points=3,
         inputs=rescaled(recordings, "samples"),
+        edge_inputs=any_recording,
+        rounding_error=lambda samples, start, lead: 1e-6 * group_means(np.abs(samples), start, lead),
         harness=call_on_device,
         reference=group_means,
         large_inputs=lambda rng, n: recordings(rng, [(5 * n + 2, n, 0)]),
@@ -145,6 +173,7 @@ EXERCISES = (
         function="depths",
         points=3,
         inputs=logs,
+        edge_inputs=any_log,
         reference=logged_depths,
         large_inputs=lambda rng, n: logs(rng, [n]),
         exact_dtype=True,

@@ -7,6 +7,7 @@ import numpy as np
 
 from cuda_clinic.exercises import (
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
@@ -46,7 +47,7 @@ def roads(rng: np.random.Generator) -> Inputs:
 
 
 def rods(
-    rng: np.random.Generator, sizes: Shapes = ((7, 1), (64, 2), (65, 3), (1, 2), (5, 0), (40, 30), (1100, 4))
+    rng: np.random.Generator, sizes: Shapes = ((7, 1), (64, 2), (65, 3), (1, 2), (5, 0), (40, 30), (1100, 4), (300, 30))
 ) -> Inputs:
     for n, steps in sizes:
         yield {"heat": rng.uniform(20, 400, n).astype(np.float32), "steps": steps}
@@ -57,6 +58,10 @@ def diffused(heat: np.ndarray, steps: int) -> np.ndarray:
         padded = np.pad(heat, 1, mode="edge")
         heat = (padded[:-2] + heat + padded[2:]) / 3
     return heat
+
+
+def any_rod(draw: Draw) -> dict[str, Any]:
+    return {"heat": draw.array(draw.size(), np.float32), "steps": draw.size(0, high=30, usual=5)}
 
 
 PARALLEL = Rule(
@@ -72,6 +77,7 @@ EXERCISES = (
         function="histogram",
         points=2,
         inputs=pixel_rows,
+        edge_inputs=lambda draw: {"pixels": draw.array(draw.size(), np.uint8)},
         reference=lambda pixels: np.bincount(pixels // 16, minlength=16).astype(np.int32),
         rules=(PARALLEL,),
         large_inputs=lambda rng, n: [{"pixels": 17 * crowded(rng, 0, 15, n, np.uint8)}],
@@ -95,6 +101,7 @@ EXERCISES = (
         function="block_sums",
         points=2,
         inputs=runs_of_values,
+        edge_inputs=lambda draw: {"values": draw.array(draw.size(), np.int32, 1 - 2**24, 2**24 - 1)},
         reference=lambda values: np.add.reduceat(values, np.arange(0, values.size, 128), dtype=np.int32),
         rules=(PARALLEL,),
         large_inputs=lambda rng, n: runs_of_values(rng, [2 * n]),
@@ -118,6 +125,8 @@ EXERCISES = (
         function="total_distances",
         points=3,
         inputs=roads,
+        edge_inputs=lambda draw: {"houses": draw.array(draw.size(high=320, usual=192), np.int32, -100_000, 100_000)},
+        edge_count=36,
         reference=lambda houses: np.abs(houses[:, None] - houses).sum(axis=1, dtype=np.int32),
         rules=(PARALLEL,),
         forbid=("barrier-divergence",),
@@ -140,6 +149,8 @@ EXERCISES = (
         function="diffuse",
         points=3,
         inputs=rescaled(rods, "heat"),
+        edge_inputs=any_rod,
+        rounding_error=lambda heat, steps: 1e-5 * diffused(np.abs(heat), steps),
         reference=diffused,
         rules=(PARALLEL,),
         rtol=1e-4,

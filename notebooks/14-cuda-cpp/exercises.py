@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, rescaled, spanning
+from cuda_clinic.exercises import Demo, Draw, Exercise, Lesson, Prediction, Rule, Symptom, rescaled, spanning, sum_error
 
 Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
 Answer = Callable[..., Any]
 SIZES = (5, 64, 65, 1, 1025)
+GPUS = 16  # on the emulator; no real machine has more
 INVALID_DEVICE = 101  # cudaErrorInvalidDevice
 
 
@@ -26,7 +27,7 @@ def sounds(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
 def sounds_and_missing_gpus(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
     for n in sizes:
         missing = -1 if n == 1 else int(rng.integers(40, 1000))
-        yield {"x": sound(rng, n), "gain": float(rng.uniform(2, 5)), "missing_gpu": missing}
+        yield {"x": sound(rng, n), "gain": float(rng.uniform(2, 5)), "gpu": n % 3, "missing_gpu": missing}
 
 
 def pairs_of_tracks(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
@@ -62,7 +63,8 @@ def pixels_and_curves(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
         yield {"pixels": pixels, "curve": curve}
 
 
-def call_amplify_on(answer: Answer, x: np.ndarray, gain: float, missing_gpu: int) -> np.ndarray:
+def call_amplify_on(answer: Any, x: np.ndarray, gain: float, gpu: int, missing_gpu: int) -> np.ndarray:
+    gpu %= answer.gpus
     y = np.full_like(x, np.nan)
     status = answer(missing_gpu, x, y, x.size, gain)
     assert status == INVALID_DEVICE, (
@@ -70,9 +72,9 @@ def call_amplify_on(answer: Answer, x: np.ndarray, gain: float, missing_gpu: int
         f"cudaErrorInvalidDevice ({INVALID_DEVICE}). It returned {status}."
     )
     assert np.isnan(y).all(), f"There is no GPU {missing_gpu}, so `amplify_on` must leave `y` alone. It changed `y`."
-    status = answer(0, x, y, x.size, gain)
+    status = answer(gpu, x, y, x.size, gain)
     stale = " That is the code of the call before this one. Does CUDA still remember it?"
-    assert status == 0, f"On GPU 0, `amplify_on` must return cudaSuccess (0). It returned {status}." + (
+    assert status == 0, f"On GPU {gpu}, `amplify_on` must return cudaSuccess (0). It returned {status}." + (
         stale if status == INVALID_DEVICE else ""
     )
     return y
@@ -100,6 +102,22 @@ def call_apply_curve(answer: Answer, pixels: np.ndarray, curve: np.ndarray) -> n
     return changed
 
 
+def any_sound_and_missing_gpu(draw: Draw) -> dict[str, Any]:
+    missing = draw.choice([-1, -2, -(2**31), GPUS, GPUS + 1, 256, 65_536, 2**31 - 1])
+    x, gain = draw.array(draw.size(), np.float32), draw.real()
+    return {"x": x, "gain": gain, "gpu": draw.integer(0, GPUS - 1), "missing_gpu": missing}
+
+
+def any_two_tracks(draw: Draw) -> dict[str, Any]:
+    n = draw.size()
+    return {"a": draw.array(n, np.float32), "b": draw.array(n, np.float32)}
+
+
+def any_sound_and_range(draw: Draw) -> dict[str, Any]:
+    low, high = sorted([draw.real(-1e12, 1e12), draw.real(-1e12, 1e12)])
+    return {"x": draw.array(draw.size(), np.float32, near=(low, high)), "low": low, "high": high}
+
+
 EXERCISES = (
     Exercise(
         id="cpp-error-code",
@@ -109,13 +127,18 @@ EXERCISES = (
         harness=call_amplify_on,
         points=3,
         inputs=rescaled(sounds_and_missing_gpus, "x"),
-        reference=lambda x, gain, missing_gpu: x * np.float32(gain),
+        edge_inputs=any_sound_and_missing_gpu,
+        reference=lambda x, gain, gpu, missing_gpu: x * np.float32(gain),
         forbid=("leak",),
+        gpus=GPUS,
         rules=(
             Rule(
-                "asks-cuda",
-                "The function decides by itself which GPUs exist, and another machine has more. Let CUDA tell you.",
-                lambda trace, inputs: trace.checked_gpus or inputs["missing_gpu"] < 0,
+                "chosen-gpu",
+                "The function allocates or launches on another GPU than the one that it was given.",
+                lambda trace, inputs: all(
+                    step.gpu == inputs["gpu"] for step in trace.steps if step.action in ("allocate", "launch")
+                ),
+                on_edge_inputs=True,
             ),
         ),
         large_inputs=lambda rng, n: sounds_and_missing_gpus(rng, [n]),
@@ -141,6 +164,7 @@ EXERCISES = (
         harness=call_power,
         points=2,
         inputs=rescaled(sounds, "x"),
+        edge_inputs=lambda draw: {"x": draw.array(draw.size(), np.float32)},
         reference=lambda x: x * x,
         large_inputs=lambda rng, n: sounds(rng, [n]),
         hints=(
@@ -165,6 +189,8 @@ EXERCISES = (
         harness=call_mix,
         points=3,
         inputs=rescaled(pairs_of_tracks, "a", "b", tiny=False),
+        edge_inputs=any_two_tracks,
+        rounding_error=lambda a, b: sum_error([a, b]),
         reference=lambda a, b: (a + b) / 2,
         atol=1e-6,
         forbid=("leak",),
@@ -190,6 +216,7 @@ EXERCISES = (
         harness=call_count_within,
         points=3,
         inputs=sounds_and_ranges,
+        edge_inputs=any_sound_and_range,
         reference=lambda x, low, high: np.int32(np.count_nonzero((x >= low) & (x <= high))),
         forbid=("leak",),
         large_inputs=long_quiet_sounds,
@@ -214,6 +241,7 @@ EXERCISES = (
         harness=call_apply_curve,
         points=2,
         inputs=pixels_and_curves,
+        edge_inputs=lambda draw: {"pixels": draw.array(draw.size(), np.uint8), "curve": draw.array(256, np.uint8)},
         reference=lambda pixels, curve: curve[pixels],
         forbid=("leak",),
         large_inputs=lambda rng, n: pixels_and_curves(rng, [n]),

@@ -8,6 +8,7 @@ import numpy as np
 from cuda_clinic.exercises import (
     LONGEST_LOOP,
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
@@ -88,6 +89,28 @@ def filled_in(readings: np.ndarray, steps: int) -> np.ndarray:
     return np.interp(places, np.arange(readings.size), readings).astype(np.float32)
 
 
+def any_network(draw: Draw) -> dict[str, Any]:
+    n, count = draw.size(), draw.size()
+    tenths, sensors = draw.array(n, np.int16), draw.array(n, np.uint32, 0, count)
+    return {"tenths": tenths, "sensors": sensors, "offsets": draw.array(count, np.float32, -100, 100)}
+
+
+def any_wind(draw: Draw) -> dict[str, Any]:
+    turn = draw.integer(-100_000, 100_000, near=(-65_536, -32_768, -720, -360, 360, 32_768, 99_720))
+    return {"directions": draw.array(draw.size(), np.int32, 0, 359, near=(-turn % 360,)), "turn": turn}
+
+
+def any_winter(draw: Draw) -> dict[str, Any]:
+    shape, limits = draw.shape(high=(400, None), usual=(40, None)), np.finfo(np.float32)
+    return {"table": draw.array(shape, np.float32, limits.min, limits.max, least=float(limits.smallest_normal))}
+
+
+def any_curve(draw: Draw) -> dict[str, Any]:
+    steps = draw.size(high=MOST_STEPS)
+    n = draw.size(2, high=2 + 100_000 // steps, usual=20_000 // steps)
+    return {"readings": draw.array(n, np.float32, -60, 60), "steps": steps}
+
+
 EXERCISES = (
     Exercise(
         id="tools-errors",
@@ -95,6 +118,7 @@ EXERCISES = (
         function="corrected",
         points=2,
         inputs=networks,
+        edge_inputs=any_network,
         reference=corrected,
         rtol=0,
         atol=1e-3,
@@ -119,6 +143,7 @@ EXERCISES = (
         function="turned",
         points=2,
         inputs=winds,
+        edge_inputs=any_wind,
         reference=lambda directions, turn: (directions + turn) % 360,
         large_inputs=lambda rng, n: winds(rng, [(n, -30)]),
         hints=(
@@ -140,6 +165,8 @@ EXERCISES = (
         function="hourly",
         points=2,
         inputs=showers,
+        debug_pass=True,
+        edge_inputs=lambda draw: {"rain": draw.array(draw.size(), np.int32, 0, 10**9)},
         reference=lambda rain: np.add.reduceat(rain, np.arange(0, rain.size, 2)),
         large_inputs=lambda rng, n: showers(rng, [2 * n + 1]),
         hints=(
@@ -161,6 +188,9 @@ EXERCISES = (
         function="so_far",
         points=2,
         inputs=wet_days,
+        edge_inputs=lambda draw: {
+            "rain": draw.array(draw.shape(high=(None, 1024), usual=(33, None)), np.int32, 0, 10**6)
+        },
         reference=lambda rain: rain.cumsum(axis=1),
         large_inputs=lambda rng, n: wet_days(rng, [(n, 2)]),
         rules=(
@@ -190,6 +220,7 @@ EXERCISES = (
         function="warmest",
         points=2,
         inputs=winters,
+        edge_inputs=any_winter,
         reference=lambda table: table.max(axis=0),
         large_inputs=lambda rng, n: winters(rng, [(2, n), (min(n, LONGEST_LOOP), 3)]),
         hints=(
@@ -212,6 +243,7 @@ EXERCISES = (
         function="filled_in",
         points=2,
         inputs=curves,
+        edge_inputs=any_curve,
         reference=filled_in,
         rtol=0,
         atol=1e-3,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, spanning, wide_and_tall
+from cuda_clinic.exercises import Demo, Draw, Exercise, Lesson, Prediction, Symptom, spanning, wide_and_tall
 
 Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
@@ -60,6 +60,21 @@ def limited(samples: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
     return sound, samples - sound
 
 
+def any_image_and_amounts(draw: Draw) -> dict[str, Any]:
+    shape = draw.shape(high=(100, None), usual=(4, None))
+    return {"image": draw.array(shape, np.uint8), "amounts": draw.array(shape[0], np.int64, 0, 1000, near=(255,))}
+
+
+def any_two_frames(draw: Draw) -> dict[str, Any]:
+    shape = draw.shape()
+    return {"first": draw.array(shape, np.uint8), "second": draw.array(shape, np.uint8)}
+
+
+def any_sound_and_limit(draw: Draw) -> dict[str, Any]:
+    limit = draw.real(0)
+    return {"samples": draw.array(draw.size(), np.float32, near=(limit, -limit)), "limit": limit}
+
+
 EXERCISES = (
     Exercise(
         id="overwrite-copy",
@@ -67,6 +82,7 @@ EXERCISES = (
         function="negative",
         points=3,
         inputs=images,
+        edge_inputs=lambda draw: {"image": draw.array(draw.shape(), np.uint8)},
         reference=lambda image: 255 - image,
         images=True,
         large_inputs=lambda rng, n: images(rng, wide_and_tall(n)),
@@ -91,6 +107,8 @@ EXERCISES = (
         function="brighten_rows",
         points=2,
         inputs=images_and_amounts,
+        edge_inputs=any_image_and_amounts,
+        edge_count=36,
         reference=brightened,
         forbid=("leak",),
         images=True,
@@ -114,6 +132,7 @@ EXERCISES = (
         function="lighten",
         points=2,
         inputs=pairs_of_frames,
+        edge_inputs=any_two_frames,
         reference=lambda first, second: np.maximum(first, second),
         images=True,
         large_inputs=lambda rng, n: pairs_of_frames(rng, wide_and_tall(n)),
@@ -136,6 +155,7 @@ EXERCISES = (
         function="limit_audio",
         points=3,
         inputs=loud_sounds,
+        edge_inputs=any_sound_and_limit,
         reference=limited,
         outputs=("sound", "removed"),
         atol=1e-6,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Rule, Symptom, wide_and_tall
+from cuda_clinic.exercises import Demo, Draw, Exercise, Lesson, Prediction, Rule, Symptom, wide_and_tall
 from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
@@ -82,6 +82,22 @@ def uses_the_given_block(trace: Trace, inputs: Mapping[str, Any]) -> bool:
     return all(launch.block == (inputs["across"], inputs["down"], 1) for launch in trace.launches)
 
 
+def any_photo(draw: Draw, area: int = 17_000) -> dict[str, Any]:
+    (height, width), padding = draw.shape(area=area), draw.size(0, high=300, usual=8)
+    return {"padded": draw.array((height, width + padding, 4), np.uint8), "width": width}
+
+
+def any_photo_and_block(draw: Draw) -> dict[str, Any]:
+    across = draw.size(high=1024, usual=129)
+    return any_photo(draw, area=1100) | {"across": across, "down": draw.size(high=1024 // across, usual=65)}
+
+
+def any_weighing(draw: Draw) -> dict[str, Any]:
+    length = draw.size()
+    loads = draw.array(draw.size(), np.int32, -1000, 999 + length, near=(1000,))
+    return {"loads": loads, "corrections": draw.array(length, np.int32, 0, 2 * 10**9)}
+
+
 EXERCISES = (
     Exercise(
         id="emulation-arrays",
@@ -89,6 +105,7 @@ EXERCISES = (
         function="to_grey",
         points=3,
         inputs=photos,
+        edge_inputs=any_photo,
         reference=grey,
         images=True,
         large_inputs=lambda rng, n: colour_charts(rng, wide_and_tall(n)),
@@ -111,10 +128,14 @@ EXERCISES = (
         function="to_grey",
         points=3,
         inputs=photos_and_blocks,
+        edge_inputs=any_photo_and_block,
         reference=lambda padded, width, across, down: grey(padded, width),
         rules=(
             Rule(
-                "given-block", "Launch with the block that the caller chose: `across` by `down`.", uses_the_given_block
+                "given-block",
+                "Launch with the block that the caller chose: `across` by `down`.",
+                uses_the_given_block,
+                on_edge_inputs=True,
             ),
         ),
         large_inputs=long_charts_and_blocks,
@@ -138,6 +159,7 @@ EXERCISES = (
         function="to_grey",
         points=2,
         inputs=photos,
+        edge_inputs=any_photo,
         reference=grey,
         images=True,
         large_inputs=lambda rng, n: colour_charts(rng, wide_and_tall(n)),
@@ -159,6 +181,7 @@ EXERCISES = (
         function="true_weights",
         points=3,
         inputs=weighings,
+        edge_inputs=any_weighing,
         reference=corrected,
         large_inputs=lambda rng, n: weighings(rng, [(n, n)]),
         hints=(

@@ -8,12 +8,14 @@ import numpy as np
 from cuda_clinic.exercises import (
     LONGEST_LOOP,
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
     Symptom,
     rescaled,
     spanning,
+    sum_error,
     wide_and_tall,
 )
 
@@ -28,8 +30,18 @@ VIEWS = {
     "table[1:, ::-2]": lambda table: table[1:, ::-2],
     "table[:, 1:2]": lambda table: table[:, 1:2],
     "table.T[::-1]": lambda table: table.T[::-1],
+    "table[1:]": lambda table: table[1:],
+    "table[::2]": lambda table: table[::2],
+    "table[:1]": lambda table: table[:1],
+    "table[:, ::2]": lambda table: table[:, ::2],
+    "table[:, :-1]": lambda table: table[:, :-1],
+    "table[:, ::-1]": lambda table: table[:, ::-1],
+    "table[::-1, ::-1]": lambda table: table[::-1, ::-1],
+    "table.T[1:2]": lambda table: table.T[1:2],
+    "table.T[::2, 1:]": lambda table: table.T[::2, 1:],
+    "table.T[:, ::-1]": lambda table: table.T[:, ::-1],
 }
-TABLES = ((2, 3), (3, 4), (5, 6), (9, 10), (64, 5), (3, 2049), (4, 3), (3, 1025))  # a shape for each view
+TABLES = ((2, 3), (3, 4), (5, 6), (9, 10), (64, 5), (3, 2049), (4, 3), (3, 1025))  # for the first views
 # A map's shape, its dtype, and its number of shades.
 MAPS = (
     ((3, 6), "i8", 5),
@@ -68,7 +80,7 @@ def maps(rng: np.random.Generator, kinds: Iterable[tuple[Any, ...]] = MAPS) -> I
 
 
 def tables(rng: np.random.Generator) -> Inputs:
-    for shape, view in zip(TABLES, VIEWS, strict=True):
+    for shape, view in zip(TABLES, VIEWS, strict=False):
         yield {"table": floats(rng, *shape), "view": view}
 
 
@@ -102,6 +114,35 @@ def balanced(image: np.ndarray, channel: int, gain: float) -> np.ndarray:
     return image * np.where(np.arange(3) == channel, gain, 1).astype(np.float32)
 
 
+def any_fade(draw: Draw) -> dict[str, Any]:
+    shape, steps = draw.shape(), draw.integer(1, 10**9)
+    first, second = draw.array(shape, np.float32), draw.array(shape, np.float32)
+    return {"first": first, "second": second, "step": draw.integer(0, steps, near=(steps // 2,)), "steps": steps}
+
+
+def any_map(draw: Draw) -> dict[str, Any]:
+    dtype, count = draw.choice(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]), draw.size(high=70_000)
+    labels = draw.array(draw.shape(), dtype, 0, min(count - 1, np.iinfo(dtype).max))
+    return {"labels": labels, "shades": draw.array(count, np.float32)}
+
+
+def any_view(draw: Draw) -> dict[str, Any]:
+    view, (height, width) = draw.choice([*VIEWS]), draw.shape(high=(300, 300), usual=(65, 65))
+    while not VIEWS[view](np.empty((height, width))).size:
+        height, width = height + 1, width + 1
+    return {"table": draw.array((height, width), np.float32), "view": view}
+
+
+def any_stretch(draw: Draw) -> dict[str, Any]:
+    start, count, spare = draw.size(0), draw.size(), draw.choice([1, 1, 2, 100])
+    return {"x": draw.array(start + count + spare, np.float32), "start": start, "count": count}
+
+
+def any_photograph(draw: Draw) -> dict[str, Any]:
+    image = draw.array((*draw.shape(), 3), np.float32)
+    return {"image": image, "channel": draw.choice(range(3)), "gain": draw.real()}
+
+
 EXERCISES = (
     Exercise(
         id="arguments-scalar",
@@ -109,6 +150,8 @@ EXERCISES = (
         function="fade_frame",
         points=2,
         inputs=rescaled(frames, "first", "second"),
+        edge_inputs=any_fade,
+        rounding_error=lambda first, second, step, steps: sum_error([first, second * (step / steps)]),
         reference=lambda first, second, step, steps: first + (second - first) * step / steps,
         images=True,
         large_inputs=lambda rng, n: frames(rng, [(shape, 2, 7) for shape in wide_and_tall(n)]),
@@ -131,6 +174,7 @@ EXERCISES = (
         function="paint",
         points=2,
         inputs=rescaled(maps, "shades"),
+        edge_inputs=any_map,
         reference=lambda labels, shades: shades[labels],
         images=True,
         large_inputs=lambda rng, n: maps(rng, [(shape, "i8", n) for shape in wide_and_tall(n)]),
@@ -155,6 +199,8 @@ EXERCISES = (
         function="row_totals",
         points=3,
         inputs=rescaled(tables, "table"),
+        edge_inputs=any_view,
+        rounding_error=lambda table, view: sum_error(VIEWS[view](table), axis=1),
         harness=call_on_view,
         reference=lambda table, view: VIEWS[view](table).sum(axis=1),
         large_inputs=long_tables,
@@ -177,6 +223,7 @@ EXERCISES = (
         function="slopes",
         points=2,
         inputs=rescaled(stretches, "x", tiny=False),
+        edge_inputs=any_stretch,
         reference=lambda x, start, count: np.diff(x)[start : start + count],
         atol=1e-4,
         large_inputs=lambda rng, n: stretches(rng, [(n, n, 1)]),
@@ -200,6 +247,7 @@ EXERCISES = (
         function="balance",
         points=3,
         inputs=rescaled(photographs, "image"),
+        edge_inputs=any_photograph,
         reference=balanced,
         images=True,
         large_inputs=lambda rng, n: photographs(rng, wide_and_tall(n)),

@@ -5,7 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, rescaled, spanning, wide_and_tall
+from cuda_clinic.exercises import (
+    Demo,
+    Draw,
+    Exercise,
+    Lesson,
+    Prediction,
+    Symptom,
+    rescaled,
+    spanning,
+    sum_error,
+    wide_and_tall,
+)
 
 Inputs = Iterator[dict[str, Any]]
 Shapes = Iterable[tuple[int, ...]]
@@ -49,6 +60,16 @@ def shaded(heights: np.ndarray, sun: np.ndarray) -> np.ndarray:
     return (sun[2] - dx * sun[0] - dy * sun[1]) / np.sqrt(dx * dx + dy * dy + 1)
 
 
+def any_frames(draw: Draw) -> dict[str, Any]:
+    return {"frames": draw.array((draw.size(high=300, usual=8), *draw.shape(area=4200)), np.float32)}
+
+
+def any_landscape(draw: Draw) -> dict[str, Any]:
+    heights, sun = draw.array(draw.shape(), np.float32), draw.array(3, np.float64, -1, 1, least=1e-6)
+    sun[2] += not sun.any()
+    return {"heights": heights, "sun": (sun / np.linalg.norm(sun)).astype(np.float32)}
+
+
 EXERCISES = (
     Exercise(
         id="lifetime-temporary",
@@ -56,6 +77,7 @@ EXERCISES = (
         function="apply_palette",
         points=2,
         inputs=images_and_palettes,
+        edge_inputs=lambda draw: {"image": draw.array(draw.shape(), np.uint8), "palette": draw.array(256, np.uint8)},
         reference=lambda image, palette: palette[image],
         images=True,
         large_inputs=lambda rng, n: images_and_palettes(rng, wide_and_tall(n)),
@@ -79,6 +101,8 @@ EXERCISES = (
         function="stack",
         points=3,
         inputs=rescaled(exposures, "frames"),
+        edge_inputs=any_frames,
+        rounding_error=lambda frames: sum_error(frames),
         reference=lambda frames: frames.sum(axis=0),
         images=True,
         large_inputs=lambda rng, n: exposures(rng, [(2, 1, n), (2, n, 1)]),
@@ -103,6 +127,7 @@ EXERCISES = (
         function="peak_level",
         points=2,
         inputs=rescaled(sounds, "sound"),
+        edge_inputs=lambda draw: {"sound": draw.array((draw.choice([1, 2, 2]), draw.size()), np.float32)},
         reference=lambda sound: np.abs(sound).max(axis=0),
         forbid=("leak",),
         large_inputs=lambda rng, n: sounds(rng, [(2, n), (1, n)]),
@@ -126,6 +151,7 @@ EXERCISES = (
         function="shade",
         points=3,
         inputs=landscapes,
+        edge_inputs=any_landscape,
         reference=shaded,
         rtol=1e-4,
         atol=1e-5,

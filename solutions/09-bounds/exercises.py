@@ -8,12 +8,14 @@ import numpy as np
 from cuda_clinic.exercises import (
     LONGEST_LOOP,
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
     Symptom,
     rescaled,
     spanning,
+    sum_error,
     wide_and_tall,
 )
 
@@ -69,6 +71,18 @@ def resampled(samples: np.ndarray, m: int) -> np.ndarray:
     return samples[np.arange(m, dtype=np.int64) * samples.size // m]
 
 
+def any_frame(draw: Draw) -> dict[str, Any]:
+    height, width = draw.shape(high=(None, 300), usual=(None, 65))
+    padding = draw.array((height, draw.size(high=300, usual=33)), np.float32)[:, 1:]
+    return {"padded": np.hstack([draw.array((height, width), np.float32), padding]), "width": width}
+
+
+def any_clip(draw: Draw) -> dict[str, Any]:
+    n, m = draw.size(), draw.size()
+    n, m = draw.choice([*[(n, m)] * 30, (n, n), (2 * m, m), (n, 3 * n), (96_000, 88_200), (44_100, 100_003)])
+    return {"samples": draw.array(n, np.int16), "m": m}
+
+
 EXERCISES = (
     Exercise(
         id="bounds-guard",
@@ -76,8 +90,10 @@ EXERCISES = (
         function="changes",
         points=2,
         inputs=rescaled(series, "readings", tiny=False),
+        edge_inputs=lambda draw: {"readings": draw.array(draw.size(2), np.float32)},
         reference=lambda readings: np.diff(readings),
         atol=1e-5,
+        debug_pass=True,
         large_inputs=lambda rng, n: series(rng, [n + 1]),
         hints=(
             "With five readings, how many threads are launched, and how many of them have a change to compute?",
@@ -98,6 +114,7 @@ EXERCISES = (
         function="to_fahrenheit",
         points=2,
         inputs=temperatures,
+        edge_inputs=lambda draw: {"celsius": draw.array(draw.size(), np.float32, near=(-273.15, -40))},
         reference=lambda celsius: celsius * np.float32(1.8) + 32,
         atol=1e-4,
         large_inputs=lambda rng, n: temperatures(rng, [n]),
@@ -120,6 +137,7 @@ EXERCISES = (
         function="mirror",
         points=2,
         inputs=photographs,
+        edge_inputs=lambda draw: {"image": draw.array(draw.shape(), np.uint8)},
         reference=lambda image: image[:, ::-1],
         images=True,
         large_inputs=lambda rng, n: photographs(rng, wide_and_tall(n)),
@@ -142,6 +160,8 @@ EXERCISES = (
         function="row_totals",
         points=3,
         inputs=rescaled(padded_frames, "padded"),
+        edge_inputs=any_frame,
+        rounding_error=lambda padded, width: sum_error(padded[:, :width], axis=1),
         harness=with_frame_on_device,
         reference=lambda padded, width: padded[:, :width].sum(axis=1),
         large_inputs=lambda rng, n: padded_frames(rng, [(n, 2, 3), (2, min(n, LONGEST_LOOP), n + 1)]),
@@ -166,6 +186,7 @@ EXERCISES = (
         function="resample",
         points=3,
         inputs=clips,
+        edge_inputs=any_clip,
         reference=resampled,
         large_inputs=lambda rng, n: clips(rng, [(1000, n)]),
         hints=(

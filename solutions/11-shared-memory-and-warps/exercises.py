@@ -7,6 +7,7 @@ import numpy as np
 
 from cuda_clinic.exercises import (
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
@@ -54,6 +55,10 @@ def recordings(rng: np.random.Generator, sizes: Sizes = (5, 32, 33, 1, 65, 84, 1
         yield {"levels": levels}
 
 
+def any_pixels_and_palette(draw: Draw) -> dict[str, Any]:
+    return {"pixels": draw.array(draw.size(), np.uint8, 0, 31), "palette": draw.array(32, np.int32)}
+
+
 PARALLEL = Rule("parallel", "A few threads do all the work. Keep it spread over many threads.", shares_the_work)
 
 EXERCISES = (
@@ -63,6 +68,7 @@ EXERCISES = (
         function="asymmetry",
         points=2,
         inputs=rescaled(images, "image", tiny=False),
+        edge_inputs=lambda draw: {"image": draw.array(draw.shape(high=(None, 2000)), np.float32)},
         reference=lambda image: image - image[:, ::-1],
         rules=(PARALLEL,),
         atol=1e-4,
@@ -87,6 +93,7 @@ EXERCISES = (
         function="count_ages",
         points=3,
         inputs=crowds,
+        edge_inputs=lambda draw: {"ages": draw.array(draw.size(), np.int32, 0, 99)},
         reference=lambda ages: np.bincount(ages, minlength=100).astype(np.int32),
         rules=(PARALLEL,),
         large_inputs=lambda rng, n: [{"ages": crowded(rng, 0, 99, n, np.int32)}],
@@ -109,6 +116,7 @@ EXERCISES = (
         function="recolour",
         points=2,
         inputs=pixels_and_palettes,
+        edge_inputs=any_pixels_and_palette,
         reference=lambda pixels, palette: palette[pixels],
         rules=(PARALLEL,),
         large_inputs=lambda rng, n: pixels_and_palettes(rng, [n]),
@@ -130,6 +138,7 @@ EXERCISES = (
         function="peaks",
         points=3,
         inputs=recordings,
+        edge_inputs=lambda draw: {"levels": draw.array(draw.size(), np.float32, QUIETEST, -1e-12)},
         reference=lambda levels: np.maximum.reduceat(levels, np.arange(0, levels.size, 32)),
         rules=(PARALLEL,),
         large_inputs=lambda rng, n: recordings(rng, [n]),

@@ -5,12 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Exercise, Lesson, Prediction, Symptom, crowded, rescaled, spanning
+from cuda_clinic.exercises import (
+    Demo,
+    Draw,
+    Exercise,
+    Lesson,
+    Prediction,
+    Symptom,
+    crowded,
+    rescaled,
+    spanning,
+    sum_error,
+)
 
 Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
 Shapes = Iterable[tuple[int, ...]]
 
+TICKS = 1024  # in one unit of the clock
 # The sleep keeps a GPU from finishing before a host that does not wait has looked.
 TICK = r"""
 extern "C" __global__ void tick(int* finished, int cost) {
@@ -45,7 +57,7 @@ def films(rng: np.random.Generator, shapes: Shapes = ((3, 4), (1, 64), (2, 65), 
         yield {"frames": rng.uniform(1, 9, shape).astype(np.float32), "gain": float(rng.uniform(2, 5))}
 
 
-def with_a_work_clock(answer: Callable[..., Any], earlier_work: int, job_time: int) -> Any:
+def with_a_work_clock(answer: Callable[..., Any], earlier_work: float, job_time: float) -> Any:
     """Give the answer a clock that counts the work that has finished, so that no real time is judged."""
     import cupy as cp
     import cupyx
@@ -56,16 +68,36 @@ def with_a_work_clock(answer: Callable[..., Any], earlier_work: int, job_time: i
     with stream:
         d_finished = cp.zeros(1, np.int32)
 
-    def queue(cost: int) -> None:
-        tick((1,), (1,), (d_finished, np.int32(cost)), stream=stream)
+    def queue(cost: float) -> None:
+        tick((1,), (1,), (d_finished, np.int32(cost * TICKS)), stream=stream)
         d_finished.get(stream=stream, out=finished, blocking=False)
+
+    def job() -> None:
+        queue(job_time // 2)
+        if job_time > 50:  # some of the work finishes while the rest is being queued
+            stream.synchronize()
+        queue(job_time - job_time // 2)
 
     if earlier_work:
         queue(earlier_work)
     try:
-        return answer(lambda: queue(job_time), stream, lambda: float(finished[0]))
+        return answer(job, stream, lambda: float(finished[0]) / TICKS)
     finally:
         stream.synchronize()
+
+
+def any_channels(draw: Draw) -> dict[str, Any]:
+    n = draw.size()
+    left, right = draw.array(n, np.float32), draw.array(n, np.float32)
+    return {"left": left, "right": right, "left_gain": draw.real(), "right_gain": draw.real()}
+
+
+def any_workload(draw: Draw) -> dict[str, Any]:
+    return {"earlier_work": draw.integer(0, 10**8) / TICKS, "job_time": draw.integer(1, 10**8) / TICKS}
+
+
+def any_film(draw: Draw) -> dict[str, Any]:
+    return {"frames": draw.array(draw.shape(high=(70, None), usual=(4, None)), np.float32), "gain": draw.real()}
 
 
 EXERCISES = (
@@ -75,6 +107,7 @@ EXERCISES = (
         function="histogram",
         points=3,
         inputs=level_lists,
+        edge_inputs=lambda draw: {"levels": draw.array(draw.size(), np.int32, 0, 15)},
         reference=lambda levels: np.bincount(levels, minlength=16).astype(np.int32),
         large_inputs=lambda rng, n: [{"levels": crowded(rng, 0, 15, n, np.int32)}],
         hints=(
@@ -97,6 +130,8 @@ EXERCISES = (
         function="mix",
         points=3,
         inputs=channels,
+        edge_inputs=any_channels,
+        rounding_error=lambda left, right, left_gain, right_gain: sum_error([left * left_gain, right * right_gain]),
         reference=lambda left, right, left_gain, right_gain: left * left_gain + right * right_gain,
         atol=1e-4,
         large_inputs=lambda rng, n: channels(rng, [n]),
@@ -119,6 +154,8 @@ EXERCISES = (
         function="time_job",
         points=2,
         inputs=workloads,
+        edge_inputs=any_workload,
+        edge_count=4,
         reference=lambda earlier_work, job_time: float(job_time),
         harness=with_a_work_clock,
         outputs=("time",),
@@ -141,6 +178,8 @@ EXERCISES = (
         function="brighten_all",
         points=3,
         inputs=rescaled(films, "frames"),
+        edge_inputs=any_film,
+        edge_count=36,
         reference=lambda frames, gain: frames * gain,
         large_inputs=lambda rng, n: films(rng, [(2, n)]),
         hints=(

@@ -8,6 +8,7 @@ import numpy as np
 from cuda_clinic.exercises import (
     LONGEST_LOOP,
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
@@ -15,6 +16,7 @@ from cuda_clinic.exercises import (
     Symptom,
     rescaled,
     spanning,
+    sum_error,
     wide_and_tall,
 )
 from cuda_clinic.trace import Trace
@@ -82,13 +84,14 @@ def peaks(image: np.ndarray, threshold: float) -> np.ndarray:
 
 
 def fluxes(image: np.ndarray, ys: np.ndarray, xs: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    stars = zip(ys, xs, radii, strict=True)
+    stars = zip(ys.tolist(), xs.tolist(), radii.tolist(), strict=True)
     boxes = (image[max(y - r, 0) : y + r + 1, max(x - r, 0) : x + r + 1] for y, x, r in stars)
     return np.array([box.sum(dtype=np.float64) for box in boxes])
 
 
-def call_with_a_list(answer: Callable[..., Any], frames: np.ndarray) -> Any:
-    return answer([frame.copy() for frame in frames])
+def call_with_a_sequence(answer: Callable[..., Any], frames: np.ndarray) -> Any:
+    """Some sequences are tuples."""
+    return answer((list if len(frames) % 2 else tuple)(frame.copy() for frame in frames))
 
 
 def a_block_shares_its_work(trace: Trace, inputs: Mapping[str, Any]) -> bool:
@@ -103,6 +106,31 @@ def a_block_shares_its_work(trace: Trace, inputs: Mapping[str, Any]) -> bool:
     return shared or not trace.launches or inputs["image"].shape[1] < 64
 
 
+def any_exposure(draw: Draw) -> dict[str, Any]:
+    (height, width), extra = draw.shape(), draw.size(0, high=300, usual=17)
+    raw = draw.array((height, width + extra), np.uint16)
+    return {"raw": raw, "dark": draw.array((height, width), np.float32, -70_000, 70_000), "gain": draw.real()}
+
+
+def any_series(draw: Draw) -> dict[str, Any]:
+    frames = draw.array((draw.size(high=300, usual=17), *draw.shape(area=4200)), np.float32)
+    frames[draw.rng.random(frames.shape) < draw.choice([0, 0, 0, 0, 0.02, 0.3])] = np.nan
+    return {"frames": frames}
+
+
+def any_star_field(draw: Draw) -> dict[str, Any]:
+    threshold = draw.real(-1e12, 1e12)
+    return {"image": draw.array(draw.shape(), np.float32, near=(threshold,)), "threshold": threshold}
+
+
+def any_catalogue(draw: Draw) -> dict[str, Any]:
+    (height, width), count = draw.shape(usual=(65, 65)), draw.size(usual=129)
+    dtype = draw.choice([np.int64, np.int64, np.int32, np.uint16])
+    largest = 5000 if height * width <= 40 else draw.choice([1, 2, 3, 4, 11])
+    ys, xs, radii = (draw.array(count, dtype, 0, most) for most in (height - 1, width - 1, largest))
+    return {"image": draw.array((height, width), np.float32, 100, 900), "ys": ys, "xs": xs, "radii": radii}
+
+
 EXERCISES = (
     Exercise(
         id="night-calibrate",
@@ -110,6 +138,8 @@ EXERCISES = (
         function="calibrate",
         points=3,
         inputs=exposures,
+        edge_inputs=any_exposure,
+        rounding_error=lambda raw, dark, gain: abs(gain) * sum_error([raw[:, : dark.shape[1]], dark]),
         reference=lambda raw, dark, gain: (raw[:, : dark.shape[1]] - dark) * np.float32(gain),
         images=True,
         atol=1e-3,
@@ -134,10 +164,12 @@ EXERCISES = (
         function="stack",
         points=3,
         inputs=rescaled(damaged_and_good_series, "frames"),
+        edge_inputs=any_series,
+        rounding_error=lambda frames: 2 * sum_error(frames) / len(frames),
         reference=lambda frames: frames.mean(axis=0),
         images=True,
         large_inputs=lambda rng, n: series(rng, [(2, 1, n), (2, n, 1)]),
-        harness=call_with_a_list,
+        harness=call_with_a_sequence,
         hints=(
             "A result should depend on the arguments alone. What else does this one depend on?",
             "New memory holds whatever was there before, and multiplying by zero does not remove every value. "
@@ -157,6 +189,8 @@ EXERCISES = (
         function="remove_sky",
         points=3,
         inputs=glowing_skies,
+        edge_inputs=lambda draw: {"image": draw.array(draw.shape(), np.float32)},
+        rounding_error=lambda image: sum_error(image, axis=1)[:, None] / image.shape[1],
         reference=lambda image: image - image.mean(axis=1, keepdims=True),
         atol=0.02,  # a difference near zero keeps the rounding error of the whole sum
         images=True,
@@ -187,6 +221,7 @@ EXERCISES = (
         function="find_peaks",
         points=3,
         inputs=star_fields,
+        edge_inputs=any_star_field,
         reference=peaks,
         images=True,
         large_inputs=lambda rng, n: star_fields(rng, wide_and_tall(n)),
@@ -210,6 +245,9 @@ EXERCISES = (
         function="measure",
         points=3,
         inputs=catalogues,
+        edge_inputs=any_catalogue,
+        edge_count=36,
+        rounding_error=lambda **catalogue: 3e-5 * fluxes(**catalogue),
         reference=fluxes,
         large_inputs=lambda rng, n: catalogues(rng, [(2, n, n, 1), (n, 2, 9, 1)]),
         exact_dtype=True,

@@ -8,6 +8,7 @@ import numpy as np
 
 from cuda_clinic.exercises import (
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
@@ -115,6 +116,22 @@ def one_for_every(pixels: int) -> Callable[[np.ndarray], float]:
     return lambda image: image.size // pixels if min(image.shape) >= 64 else math.inf
 
 
+def any_image(draw: Draw) -> dict[str, Any]:
+    """In a third of them the limits apply, and much of the image lies in blocks that hang over its edge."""
+    shape, limited = draw.shape(), tuple(draw.choice([64, 65, 71, 80, 95, 97, 127, 130]) for _ in range(2))
+    return {"image": draw.array(draw.choice([shape, shape, limited]), np.float32)}
+
+
+def any_sales(draw: Draw) -> dict[str, Any]:
+    n = draw.size(high=9000)
+    return {"shops": draw.array(n, np.uint8, 0, 3), "amounts": draw.array(n, np.int32, 1, 500)}
+
+
+def any_gauges(draw: Draw) -> dict[str, Any]:
+    stations, readings = draw.size(high=1030, usual=33), draw.size(usual=2048)
+    return {"rain": draw.array((stations, readings), np.int32, 0, 1000)}
+
+
 PARALLEL = Rule("parallel", "A few threads do all the work. Keep it spread over many threads.", shares_the_work)
 GIVEN = Rule(
     "given", "Your kernel misses part of the array that it was given, or reads a copy.", reads_what_it_was_given
@@ -128,6 +145,7 @@ EXERCISES = (
         function="fade",
         points=2,
         inputs=rescaled(images, "image"),
+        edge_inputs=any_image,
         harness=on_the_device,
         reference=faded,
         rules=(COALESCED, GIVEN, PARALLEL),
@@ -152,6 +170,7 @@ EXERCISES = (
         function="transposed",
         points=3,
         inputs=rescaled(images, "image"),
+        edge_inputs=any_image,
         harness=on_the_device,
         reference=lambda image: image.T,
         rules=(
@@ -180,6 +199,8 @@ EXERCISES = (
         function="advance",
         points=3,
         inputs=players,
+        edge_inputs=lambda draw: {"states": draw.array((draw.size(), 4), np.uint32)},
+        edge_count=36,
         reference=advanced,
         rules=(
             at_most(
@@ -211,6 +232,7 @@ EXERCISES = (
         function="takings",
         points=3,
         inputs=sales,
+        edge_inputs=any_sales,
         reference=lambda shops, amounts: np.bincount(shops, amounts, 4).astype(np.int32),
         rules=(
             at_most(
@@ -242,6 +264,8 @@ EXERCISES = (
         function="yearly_rain",
         points=2,
         inputs=gauges,
+        edge_inputs=any_gauges,
+        edge_count=36,
         harness=on_the_device,
         reference=lambda rain: rain.sum(axis=1, dtype=np.int32),
         rules=(

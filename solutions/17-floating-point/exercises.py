@@ -12,6 +12,7 @@ import numpy as np
 from cuda_clinic.exercises import (
     LONGEST_LOOP,
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
@@ -30,6 +31,7 @@ LARGEST_HALF, SMALLEST_HALF = 65_504, 2.0**-24
 MOST_CENTS = 10**15
 MOST_TERMS = 100
 MOST_USES = 20_001
+MANY_TERMS = 4000
 
 
 def signs(rng: np.random.Generator, shape: int | tuple[int, ...]) -> np.ndarray:
@@ -43,8 +45,8 @@ def winds(rng: np.random.Generator, sizes: Sizes = (6, 64, 65, 1, 1025)) -> Inpu
             east[2] = north[2] = 0
         if n > 60:  # calm at the start and for a while, along each axis, and the weakest and strongest of winds
             east[[0, 10, 11, 12, 20]] = north[[0, 10, 11, 12, 24]] = 0
-            east[30:54:4] = 1e-12, -1e-12, 1e-6, 100, -100, 3
-            north[30:54:4] = 0, 1e-12, -1e-6, 0, 0, -3
+            east[30:58:4] = 1e-12, -8e-13, 1e-6, 100, -100, 3, 2e-13
+            north[30:58:4] = 0, 8e-13, -1e-6, 0, 0, -3, -1e-12
         if n == 65:
             east[-1] = north[-1] = 0
         yield {"east": east.astype(np.float32), "north": north.astype(np.float32)}
@@ -87,6 +89,9 @@ def meter_logs(rng: np.random.Generator) -> Inputs:
     # From 2**24 on, floats are 2 apart, so each of these uses is lost whenever it arrives, and so is a warp's sum.
     opening = float(2**24 + 2 * rng.integers(1000))
     yield {"opening": opening, "uses": rng.uniform(0.025, 0.031, MOST_USES).astype(np.float32)}
+    uses = rng.uniform(0.025, 0.031, MOST_USES).astype(np.float32)
+    uses[0] = opening  # the same again, where the large number is no opening reading
+    yield {"opening": 0.0, "uses": uses}
     # Equal uses have only one order. The last bits of this one are lost once the total is 8,192 times as large.
     use = (1 + 3 * 2.0**-13) * 2.0 ** int(rng.integers(-40, -30))
     yield {"opening": 0.0, "uses": np.full(MOST_USES, use, np.float32)}
@@ -110,8 +115,8 @@ def large_ledger(rng: np.random.Generator, n: int, sign: int) -> dict[str, Any]:
 
 def ledgers(rng: np.random.Generator) -> Inputs:
     yield from small_ledgers(rng, (5, 128, 129, 1))
-    for sign in (1, -1):
-        yield large_ledger(rng, 1025, sign)
+    yield large_ledger(rng, 1025, 1)
+    yield large_ledger(rng, 9001, -1)
 
 
 def sum_in_order(terms: np.ndarray) -> np.ndarray:
@@ -155,15 +160,52 @@ def wrong_claims(terms: np.ndarray, claimed: np.ndarray) -> np.ndarray:
 
 
 def kernels_add(trace: Trace, inputs: Mapping[str, Any]) -> bool:
-    """Whether some kernel joins the terms of a long sum, where it might only convert each for the host to add."""
+    """Whether the kernels leave the host at most one 8-byte number for every eight terms of a long sum."""
     terms = max(np.size(value) for value in inputs.values())
+    on_host = {block.id for block in trace.blocks if block.space == "host"}
+    fetched = sum(step.nbytes for step in trace.steps if step.action == "copy" and step.block in on_host)
     written = (touches.writes for launch in trace.launches for touches in launch.touches if touches.writes.any())
-    return terms < 1000 or any(np.count_nonzero(writes) < terms or writes.max() > 1 for writes in written)
+    is_joined = any(np.count_nonzero(writes) <= terms // 8 or writes.max() > 1 for writes in written)
+    return terms < MANY_TERMS or (is_joined and fetched <= terms)
+
+
+def any_wind(draw: Draw) -> dict[str, Any]:
+    n = draw.size()
+    east, north = draw.array(n, np.float32, -70, 70), draw.array(n, np.float32, -70, 70)
+    blows = draw.choice([1, 1, draw.array(n, np.uint8, 0, 1)])
+    return {"east": east * blows, "north": north * blows}
+
+
+def any_signal(draw: Draw) -> dict[str, Any]:
+    rows = draw.array(draw.shape(), np.float16, least=SMALLEST_HALF)
+    rows[~rows.any(axis=1), draw.rng.integers(rows.shape[1])] = SMALLEST_HALF
+    return {"rows": rows}
+
+
+def any_log(draw: Draw) -> dict[str, Any]:
+    opening = draw.real(0, 1e12)
+    return {"opening": opening, "uses": draw.array(draw.size(high=MOST_USES), np.float32, 0, 1e30, least=1e-30)}
+
+
+def any_report(draw: Draw) -> dict[str, Any]:
+    count, length = draw.shape(high=(None, MOST_TERMS), usual=(None, 33))
+    scales = 2.0 ** draw.array((count, 1), np.int32, -59, 59)
+    terms = (draw.array((count, length), np.float32, -2, 2, least=2.0**-8) * scales).astype(np.float32)
+    ordered = draw.choice([terms, terms[:, ::-1], np.sort(terms), draw.rng.permuted(terms, axis=1)])
+    sums, sizes = terms.sum(axis=1, dtype=np.float64), np.abs(terms).sum(axis=1, dtype=np.float64)
+    error = (
+        np.where(sizes, sizes, scales[:, 0] * 2.0**-50)
+        * signs(draw.rng, count)
+        * 10 ** draw.array(count, "f8", -2.999, 3)
+    )
+    wrong = draw.choice([sums + error, sums + error, -sums, 0 * sums, sums * np.nan, np.copysign(np.inf, error)])
+    is_bad = draw.array(count, np.uint8, 0, 1).astype(bool) & ~(np.abs(wrong - sums) <= 1.001e-3 * sizes)
+    return {"terms": terms, "claimed": np.where(is_bad, wrong, sum_in_order(ordered)).astype(np.float32)}
 
 
 SUM_RULES = (
     Rule("parallel", "A few threads do all the adding. Keep it spread over many threads.", shares_the_work),
-    Rule("kernels-add", "The kernels leave as many numbers as they were given. Let them do the adding.", kernels_add),
+    Rule("kernels-add", "The kernels leave too many numbers for the host to add. Let them do the adding.", kernels_add),
 )
 
 EXERCISES = (
@@ -173,6 +215,7 @@ EXERCISES = (
         function="eastward",
         points=2,
         inputs=winds,
+        edge_inputs=any_wind,
         large_inputs=lambda rng, n: winds(rng, [n]),
         reference=smoothed_shares,
         rtol=0,
@@ -197,6 +240,7 @@ EXERCISES = (
         function="normalise",
         points=2,
         inputs=signals,
+        edge_inputs=any_signal,
         large_inputs=lambda rng, n: signals(rng, [(n, 2), (2, min(n, LONGEST_LOOP))]),
         reference=normalised,
         rtol=1e-2,
@@ -221,6 +265,8 @@ EXERCISES = (
         function="closing_reading",
         points=2,
         inputs=meter_logs,
+        edge_inputs=any_log,
+        rounding_error=lambda opening, uses: 1e-5 * (opening + uses.sum(dtype=np.float64)),
         large_inputs=lambda rng, n: short_logs(rng, [min(n, MOST_USES)]),
         reference=lambda opening, uses: opening + uses.sum(dtype=np.float64),
         rules=(
@@ -250,9 +296,13 @@ EXERCISES = (
         function="balance",
         points=3,
         inputs=ledgers,
+        edge_inputs=lambda draw: {"amounts": draw.array(draw.size(), np.int64, -MOST_CENTS, MOST_CENTS) / 100},
         large_inputs=lambda rng, n: [large_ledger(rng, max(n, 9000), -1)],
         reference=lambda amounts: np.rint(amounts * 100).astype(np.int64).sum(),
-        rules=SUM_RULES,
+        rules=(
+            *SUM_RULES,
+            no_thread_works_alone("alone", "One thread does all the adding.", lambda amounts: amounts.size > 9000),
+        ),
         host_finishes=("result",),
         hints=(
             "You cannot choose the order in which the atomics arrive. For which types does the order not matter?",
@@ -273,6 +323,7 @@ EXERCISES = (
         function="suspects",
         points=3,
         inputs=reports,
+        edge_inputs=any_report,
         large_inputs=lambda rng, n: reports(rng, [(n, 2)]),
         reference=wrong_claims,
         exact_dtype=True,

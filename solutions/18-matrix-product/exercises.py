@@ -9,6 +9,7 @@ import numpy as np
 from cuda_clinic.exercises import (
     Criterion,
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
@@ -43,8 +44,7 @@ def long_sum(rng: np.random.Generator, k: int) -> Matrices:
 
 def one_large_size(rng: np.random.Generator, size: int) -> Matrices:
     yield from matrices(rng, [(size, 1, 2), (2, 1, size)])
-    if size <= LONGEST_SUM:
-        yield from long_sum(rng, size)
+    yield from long_sum(rng, min(size, LONGEST_SUM))
 
 
 def quarter_of_the_reads(a: np.ndarray, b: np.ndarray) -> float:
@@ -52,6 +52,16 @@ def quarter_of_the_reads(a: np.ndarray, b: np.ndarray) -> float:
     if min(*a.shape, *b.shape) < 40 and any(size % 32 for size in (*a.shape, *b.shape)):
         return math.inf
     return 2 * a.nbytes * b.shape[1] / 4
+
+
+def any_matrices(draw: Draw) -> dict[str, Any]:
+    (m, n), k = draw.shape(high=(300, 300), usual=(65, 65)), draw.size(high=300, usual=65)
+    return {"a": draw.array((m, k), np.float32, -1, 1), "b": draw.array((k, n), np.float32, -1, 1)}
+
+
+def any_whole_tiles(draw: Draw) -> dict[str, Any]:
+    m, k, n = (32 * draw.choice([1, 1, 1, 1, 1, 1, 1, 2, 4]) for _ in range(3))
+    return {"a": draw.array((m, k), np.float32, -1, 1), "b": draw.array((k, n), np.float32, -1, 1)}
 
 
 FEW_READS = at_most("few-reads", "The kernels read global memory too often.", "global bytes read", quarter_of_the_reads)
@@ -69,13 +79,17 @@ LESSON = Lesson(
             function="product",
             points=10,
             inputs=any_shape,
+            edge_inputs=any_matrices,
+            edge_count=36,
             large_inputs=one_large_size,
             reference=lambda a, b: (a.astype(np.float64) @ b).astype(np.float32),
             rtol=1e-4,
             atol=2e-4,
             exact_dtype=True,
             criteria=(
-                Criterion(id="whole-tiles", title="Whole tiles", points=2, inputs=whole_tiles),
+                Criterion(
+                    id="whole-tiles", title="Whole tiles", points=2, inputs=whole_tiles, edge_inputs=any_whole_tiles
+                ),
                 Criterion(id="any-shape", title="Any shape", points=2, free_of=("race",), hidden=True),
                 Criterion(id="shared-memory", title="Shared memory", points=1, inputs=whole_tiles, rules=(SHARED,)),
                 Criterion(

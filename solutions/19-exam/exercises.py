@@ -7,6 +7,7 @@ import numpy as np
 
 from cuda_clinic.exercises import (
     Demo,
+    Draw,
     Exercise,
     Lesson,
     Prediction,
@@ -30,6 +31,7 @@ PARAMETERS = {
 }
 METER, EMBOSS, PARCELS, PLANES, LOCKERS, WARMEST, PIPELINE, SHARES = PARAMETERS.values()
 
+MOST_FRAMES = 40
 Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
 Shapes = Iterable[tuple[int, ...]]
@@ -130,6 +132,33 @@ def shares(scores: np.ndarray) -> np.ndarray:
     return (SHARES["prize"] * powers / powers.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
+def any_parcels(draw: Draw) -> dict[str, Any]:
+    n = draw.size()
+    return {
+        "zones": draw.array(n, np.int16, 0),
+        "weights": draw.array(n, np.float64, 0),
+        "items": draw.array(n, np.int32, 0),
+        "tax": draw.real(0) * draw.choice([1, 1.1]),
+    }
+
+
+def any_stack(draw: Draw) -> dict[str, Any]:
+    count, n = draw.size(high=9), draw.size()
+    top = (2**31 - 1 - PLANES["floor"]) // sum(1 + PLANES["step"] * k for k in range(count))
+    return {"planes": draw.array((count, n), np.int32, -top, top)}
+
+
+def any_film(draw: Draw) -> dict[str, Any]:
+    shape = draw.shape(high=(MOST_FRAMES, None), usual=(4, None))
+    return {"frames": draw.array(shape, np.int32, 0, 4095, near=(PIPELINE["dark"],))}
+
+
+def any_contests(draw: Draw) -> dict[str, Any]:
+    rows, players = draw.shape(high=(None, 70), usual=(None, 17))
+    levels, leads = draw.array((rows, 1), np.float32, -40_000, 40_000), draw.array((rows, players), np.float32, -1, 1)
+    return {"scores": np.clip(levels + leads * draw.choice([1, 30, 200, 80_000]), -40_000, 40_000)}
+
+
 PARALLEL = Rule("parallel", "A few threads do all the work. Keep it spread over many threads.", shares_the_work)
 
 EXERCISES = (
@@ -139,6 +168,7 @@ EXERCISES = (
         function="calibrate",
         points=5,
         inputs=readings,
+        edge_inputs=lambda draw: {"raw": draw.array(draw.size(), np.int32), "drift": draw.integer(-1000, 1000)},
         large_inputs=lambda rng, n: readings(rng, [n]),
         reference=calibrated,
         rules=(PARALLEL,),
@@ -160,6 +190,7 @@ EXERCISES = (
         function="emboss",
         points=5,
         inputs=images,
+        edge_inputs=lambda draw: {"image": draw.array(draw.shape(), np.int32, 0, 65_535)},
         large_inputs=lambda rng, n: images(rng, wide_and_tall(n)),
         reference=embossed,
         rules=(PARALLEL,),
@@ -183,6 +214,7 @@ EXERCISES = (
         function="postage",
         points=5,
         inputs=parcels,
+        edge_inputs=any_parcels,
         large_inputs=lambda rng, n: parcels(rng, [n]),
         reference=postage,
         rules=(PARALLEL,),
@@ -206,6 +238,7 @@ EXERCISES = (
         function="merge",
         points=5,
         inputs=stacks,
+        edge_inputs=any_stack,
         large_inputs=lambda rng, n: stacks(rng, [(2, n)]),
         reference=merged,
         rules=(PARALLEL,),
@@ -229,6 +262,9 @@ EXERCISES = (
         function="count_lockers",
         points=5,
         inputs=tickets,
+        edge_inputs=lambda draw: {
+            "tickets": draw.array(draw.size(), np.int32, 0, 10**9, near=(LOCKERS["lockers"] - LOCKERS["shift"],))
+        },
         large_inputs=lambda rng, n: tickets(rng, [n + 500]),
         reference=lockers,
         rules=(PARALLEL,),
@@ -252,6 +288,7 @@ EXERCISES = (
         function="warmest",
         points=5,
         inputs=winters,
+        edge_inputs=lambda draw: {"samples": draw.array(draw.size(), np.int32, -30_000, 30_000)},
         large_inputs=lambda rng, n: winters(rng, [n]),
         reference=warmest,
         rules=(PARALLEL,),
@@ -273,6 +310,8 @@ EXERCISES = (
         function="develop",
         points=5,
         inputs=films,
+        edge_inputs=any_film,
+        edge_count=36,
         large_inputs=lambda rng, n: films(rng, [(1, n)]),
         reference=developed,
         rules=(PARALLEL,),
@@ -295,6 +334,7 @@ EXERCISES = (
         function="share_out",
         points=5,
         inputs=contests,
+        edge_inputs=any_contests,
         large_inputs=lambda rng, n: contests(rng, [(n, 2)]),
         reference=shares,
         rules=(PARALLEL,),

@@ -63,7 +63,7 @@ def is_host_memory(address: int, nbytes: int = 1) -> bool:
 class Reservation:
     """Addresses that nothing else in this process will get, and that crash the host when it follows them.
 
-    No address is given out twice, so a freed one stays recognisable. Allocations lie far apart at uneven
+    It gives no address out twice, so a freed one stays recognisable. Allocations lie far apart at uneven
     distances, so an overrun does not land in a neighbour.
     """
 

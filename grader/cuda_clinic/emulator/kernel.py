@@ -103,6 +103,10 @@ class Kernel:
         return any(is_block_scoped(each) for each in self.instructions if each.opcode in ("atom", "red", "st"))
 
     @cached_property
+    def has_exchanges(self) -> bool:
+        return any(each.opcode == "atom" and "exch" in each.modifiers for each in self.instructions)
+
+    @cached_property
     def has_other_addresses(self) -> bool:
         """Whether it may get the address of an allocation from anywhere but its arguments."""
         return any(map(_may_make_address, self.instructions))

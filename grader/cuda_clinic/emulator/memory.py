@@ -117,6 +117,7 @@ class Memory:
         self._as_sent: dict[Allocation, np.ndarray] = {}  # registered memory, when the running launch began
         self._addresses: list[int] = []
         self._by_address: list[Allocation] = []
+        self._recycled: dict[int, list[int]] = {}  # by padded size
         self._table: tuple[np.ndarray, list[Allocation]] | None = None
         self._latest_large: Allocation | None = None
         self.resize(limit)
@@ -140,7 +141,7 @@ class Memory:
             self.is_defined(self._latest_large)  # it has probably been filled by now, and this saves memory
         self.storage.poison(offset, padded)
         data = self.storage.data[offset : offset + nbytes]
-        address = self.storage.data.ctypes.data + offset if self.legacy else self.reservation.take(padded)
+        address = self.storage.data.ctypes.data + offset if self.legacy else self._new_address(padded, space)
         mirrored = space != "device" and not self.legacy
         if address is None or (mirrored and not self.reservation.open(address, padded)):
             self._holes.give(offset, padded)
@@ -156,6 +157,24 @@ class Memory:
         self._enter(allocation)
         self._latest_large = allocation if nbytes >= _LARGE else self._latest_large
         return allocation
+
+    def _new_address(self, padded: int, space: Space) -> int | None:
+        if space != "device" or not self._recycled.get(padded):
+            return self.reservation.take(padded)
+        address = self._recycled[padded].pop()
+        self._forget(address)
+        return address
+
+    def _forget(self, address: int) -> None:
+        index = bisect_left(self._addresses, address)
+        del self._addresses[index], self._by_address[index]
+
+    def recycle_addresses(self) -> None:
+        """Give out again, as a GPU does, the device addresses that have been freed so far."""
+        self._recycled = {}
+        for allocation in reversed(self._by_address):
+            if allocation.freed and allocation.space == "device":
+                self._recycled.setdefault(_padded(allocation.nbytes), []).append(allocation.address)
 
     def is_defined(self, allocation: Allocation) -> bool:
         """Whether all of a live allocation is. Its record of undefined bits then takes no memory."""
@@ -199,8 +218,7 @@ class Memory:
         padded = _padded(skew + allocation.nbytes)
         self._holes.give(allocation.offset - skew, padded)
         if self.legacy or allocation.origin == "registered":  # the address will be used again
-            index = bisect_left(self._addresses, allocation.address)
-            del self._addresses[index], self._by_address[index]
+            self._forget(allocation.address)
         elif allocation.space != "device":
             self.reservation.discard(allocation.address, padded, close=allocation.origin != "pool")
         allocation.freed, allocation.freed_line = True, line

@@ -5,7 +5,8 @@ from cuda_clinic.exercises.cases import Case, draw_cases
 from cuda_clinic.exercises.cells import Cell, read_notebook, read_text
 from cuda_clinic.exercises.compare import compare
 from cuda_clinic.exercises.declare import Criterion, Demo, Exercise, Hidden, Lesson, Prediction, Rule, Symptom
-from cuda_clinic.exercises.inputs import LONGEST_LOOP, crowded, rescaled, spanning, wide_and_tall
+from cuda_clinic.exercises.edges.draw import Draw
+from cuda_clinic.exercises.inputs import LONGEST_LOOP, crowded, rescaled, spanning, sum_error, wide_and_tall
 from cuda_clinic.exercises.judge import judge, judging_backend
 from cuda_clinic.exercises.lessons import LessonFolder, bundled, load_lesson, load_lessons
 from cuda_clinic.exercises.limits import CountRule, at_most, counted, no_thread_works_alone, uses_shared_memory
@@ -23,6 +24,7 @@ __all__ = [
     "Criterion",
     "CriterionResult",
     "Demo",
+    "Draw",
     "Exercise",
     "Hidden",
     "Lesson",
@@ -57,6 +59,7 @@ __all__ = [
     "save_recordings",
     "shares_the_work",
     "spanning",
+    "sum_error",
     "uses_shared_memory",
     "wide_and_tall",
 ]

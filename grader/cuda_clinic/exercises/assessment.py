@@ -65,7 +65,7 @@ def assess(exercise: Exercise, cases: Sequence[Case], run: Run, rules: bool = Tr
         if call.error:
             faults.append(_from_error(index, call.error, call.error_line))
         elif index is not None:
-            if difference := compare(exercise, cases[index].expected, call.outputs):
+            if difference := compare(exercise, cases[index].expected, call.outputs, cases[index].rounding_error):
                 faults.append(Fault(difference.reason, difference.message, index, difference.mismatch))
             else:
                 right += 1
@@ -97,7 +97,7 @@ def _from_error(index: int | None, error: str, line: int | None) -> Fault:
 
 
 def _broken_rules(exercise: Exercise, index: int, case: Case, call: Call) -> Iterator[Fault]:
-    for rule in exercise.rules:
+    for rule in (each for each in exercise.rules if each.on_edge_inputs or not case.is_edge):
         try:
             holds = rule.holds(call.trace, case.inputs)
             detail = rule.detail(call.trace, case.inputs) if isinstance(rule, CountRule) and not holds else ""

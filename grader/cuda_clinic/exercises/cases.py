@@ -3,7 +3,7 @@
 import copy
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from cuda_clinic import codec
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.compare import leaves
 from cuda_clinic.exercises.declare import Exercise
+from cuda_clinic.exercises.edges.draw import edge_inputs
 from cuda_clinic.exercises.harness import harness_source
 from cuda_clinic.exercises.lessons import HIDDEN_FILE, LessonFolder, describe_mistake, lines_in
 from cuda_clinic.exercises.limits import CountRule
+from cuda_clinic.exercises.sizes import written_numbers
 from cuda_clinic.runner import Argument, Cpp, Invocation, Job
 from cuda_clinic.runner.job import MAX_OUTPUT_BYTES
 from cuda_clinic.trace import Probes
@@ -24,9 +26,11 @@ from cuda_clinic.trace import Probes
 class Case:
     inputs: dict[str, Any]
     expected: dict[str, np.ndarray]
+    is_edge: bool = False
+    rounding_error: dict[str, np.ndarray] = field(default_factory=dict)  # added to the tolerance of these outputs
 
     def invocation(self, **how: Any) -> Invocation:
-        return Invocation(tuple(map(Argument.of, self.inputs.values())), **how)
+        return Invocation(tuple(map(Argument.of, self.inputs.values())), **{"refilled": self.is_edge, **how})
 
     def arrays(self) -> Iterator[np.ndarray]:
         """The inputs as plain arrays of numbers: each field of a record apart, and a text as its bytes."""
@@ -70,23 +74,49 @@ def draw_sampled_cases(lesson: LessonFolder, exercise: Exercise, seed: int) -> l
     return cases
 
 
+def draw_edge_cases(lesson: LessonFolder, exercise: Exercise, seed: int, source: str = "") -> list[Case]:
+    """The cases of the exercise's `edge_inputs`, which also hold the numbers that the answer's `source` names."""
+    if (inputs := exercise.edge_inputs) is None:
+        return []
+    arguments = inputs, exercise.edge_count, _entropy(exercise, seed, 4), written_numbers(source)
+    return _cases(lesson, exercise, lambda: edge_inputs(*arguments), _make_edge_case)
+
+
 def generator(exercise: Exercise, seed: int, draw: int) -> np.random.Generator:
-    return np.random.default_rng([abs(seed), zlib.crc32(exercise.id.encode()), draw])
+    return np.random.default_rng(_entropy(exercise, seed, draw))
 
 
-def _cases(lesson: LessonFolder, exercise: Exercise, draw: Callable[[], Iterable[Mapping[str, Any]]]) -> list[Case]:
+def _entropy(exercise: Exercise, seed: int, draw: int) -> list[int]:
+    return [abs(seed), zlib.crc32(exercise.id.encode()), draw]
+
+
+def _cases(
+    lesson: LessonFolder,
+    exercise: Exercise,
+    draw: Callable[[], Iterable[Mapping[str, Any]]],
+    make: Callable[[Exercise, dict[str, Any]], Case] | None = None,
+) -> list[Case]:
     try:
-        return [make_case(exercise, copy.deepcopy(dict(inputs))) for inputs in draw()]
+        return [(make or make_case)(exercise, copy.deepcopy(dict(inputs))) for inputs in draw()]
     except Exception as error:
         file = HIDDEN_FILE if lines_in(error, lesson.path / HIDDEN_FILE) else "exercises.py"
         mistake = describe_mistake(error, lesson.path / file)
         raise ClinicError(f"The inputs or the reference of `{exercise.id}` failed in {file}{mistake}") from error
 
 
-def make_case(exercise: Exercise, inputs: dict[str, Any]) -> Case:
-    result = exercise.reference(**copy.deepcopy(inputs))
+def _by_output(exercise: Exercise, function: Callable[..., Any], inputs: dict[str, Any]) -> dict[str, np.ndarray]:
+    result = function(**copy.deepcopy(inputs))
     values = [result] if len(exercise.outputs) == 1 else result
-    case = Case(inputs, {name: np.asarray(value) for name, value in zip(exercise.outputs, values, strict=True)})
+    return {name: np.asarray(value) for name, value in zip(exercise.outputs, values, strict=True)}
+
+
+def _make_edge_case(exercise: Exercise, inputs: dict[str, Any]) -> Case:
+    errors = _by_output(exercise, exercise.rounding_error, inputs) if exercise.rounding_error else {}
+    return replace(make_case(exercise, inputs), is_edge=True, rounding_error=errors)
+
+
+def make_case(exercise: Exercise, inputs: dict[str, Any]) -> Case:
+    case = Case(inputs, _by_output(exercise, exercise.reference, inputs))
     if any(array.dtype.kind not in "biufcV" for array in case.expected.values()):
         raise TypeError("the reference must return arrays or numbers")
     # This raises for what cannot reach a worker.
@@ -102,7 +132,7 @@ def make_job(lesson: LessonFolder, exercise: Exercise, source: str, invocations:
         harness=harness,
         outputs=exercise.outputs,
         invocations=tuple(invocations),
-        cpp=Cpp(declaration=exercise.cpp.strip().removesuffix(";")) if exercise.cpp else None,
+        cpp=Cpp(declaration=exercise.cpp.strip().removesuffix(";"), gpus=exercise.gpus) if exercise.cpp else None,
         probes=Probes(counts=any(isinstance(rule, CountRule) for rule in exercise.rules)),
         files=lesson.files,
         tolerated=exercise.tolerated,

@@ -28,7 +28,9 @@ def _flatten(outputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return dict(leaf for name, array in outputs.items() for leaf in leaves(name, array))
 
 
-def matches(exercise: Exercise, expected: np.ndarray, actual: np.ndarray) -> np.ndarray | None:
+def matches(
+    exercise: Exercise, expected: np.ndarray, actual: np.ndarray, slack: np.ndarray | float = 0
+) -> np.ndarray | None:
     """Which elements agree; None when the two cannot be laid side by side."""
     if expected.ndim == 0 and actual.size == 1:
         actual = actual.reshape(())
@@ -36,7 +38,8 @@ def matches(exercise: Exercise, expected: np.ndarray, actual: np.ndarray) -> np.
         return None
     with np.errstate(all="ignore"):
         if expected.dtype.kind in "fc":
-            return np.asarray(np.isclose(actual, expected, exercise.rtol, exercise.atol, equal_nan=True))
+            atol = exercise.atol + np.nan_to_num(slack)
+            return np.asarray(np.isclose(actual, expected, exercise.rtol, atol, equal_nan=True))
         same = actual == expected
         if actual.dtype.kind in "fc":  # `==` rounds a large integer to a float first
             same &= actual.real.astype(expected.dtype) == expected
@@ -44,15 +47,18 @@ def matches(exercise: Exercise, expected: np.ndarray, actual: np.ndarray) -> np.
 
 
 def compare(
-    exercise: Exercise, expected: Mapping[str, np.ndarray], actual: Mapping[str, np.ndarray]
+    exercise: Exercise,
+    expected: Mapping[str, np.ndarray],
+    actual: Mapping[str, np.ndarray],
+    slack: Mapping[str, np.ndarray] | None = None,
 ) -> Difference | None:
-    """The first way in which `actual` is wrong."""
+    """The first way in which `actual` is wrong. `slack` widens the tolerance of the float outputs that it names."""
     given = _flatten(actual)
     for name, wanted in _flatten(expected).items():
         got = given.get(name)
         if got is None or got.dtype.kind not in "biufc":
             return Difference("dtype", f"The answer gave no numbers for `{name}`, where {wanted.dtype} was expected.")
-        same = matches(exercise, wanted, got)
+        same = matches(exercise, wanted, got, (slack or {}).get(name, 0))
         if same is None:
             message = f"`{name}` has shape {got.shape}, where {wanted.shape} was expected."
             return Difference("shape", message, Mismatch(name, wanted, got, None, exercise.images))

@@ -57,7 +57,10 @@ def groups_of(lesson: LessonFolder, exercise: Exercise) -> list[Group]:
     def on(inputs: Inputs) -> Exercise:
         if inputs == exercise.inputs:
             return exercise
-        return replace(exercise, inputs=inputs, large_inputs=None, sampled_inputs=None)
+        edges = next(
+            (each.edge_inputs for each in exercise.criteria if each.inputs == inputs and each.edge_inputs), None
+        )
+        return replace(exercise, inputs=inputs, large_inputs=None, sampled_inputs=None, edge_inputs=edges)
 
     sharing: dict[Inputs, list[Criterion]] = {}
     for criterion in exercise.criteria:

@@ -1,11 +1,12 @@
 """What a lesson's author declares in `exercises.py`."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
+from cuda_clinic.exercises.edges.draw import EdgeInputs
 from cuda_clinic.findings import Kind
 from cuda_clinic.trace import Trace
 
@@ -20,6 +21,7 @@ class Rule:
     id: str  # a wrong fix names it as "rule:ID"
     message: str  # what the student reads when it is broken
     holds: Callable[[Trace, Mapping[str, Any]], bool]  # given the call's trace and its inputs
+    on_edge_inputs: bool = field(default=False, kw_only=True)  # True if it must hold for every size and value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +36,8 @@ class Criterion:
     id: str
     title: str  # what the student reads in the list of criteria
     points: float
-    inputs: Inputs | None = None  # None is the exercise's `inputs`, with its `large_inputs` and `sampled_inputs`
+    inputs: Inputs | None = None  # None is the exercise's `inputs`, with its large, sampled and edge inputs
+    edge_inputs: EdgeInputs | None = None  # to go with its own `inputs`, for every criterion that has those
     rules: tuple[Rule, ...] = ()
     # A finding of these kinds, on any criterion's inputs, fails this criterion. It fails no criterion that leaves
     # the kind out, as long as the values are still right.
@@ -71,7 +74,10 @@ class Exercise:
     along each axis in turn, or none if the exercise allows no such size.
 
     Every block of every launch is checked in full for those inputs. `sampled_inputs` yields ones that are too large
-    for that. They come last, and test values and addresses.
+    for that, and test values and addresses.
+
+    `edge_inputs(draw)` describes every input that the text allows: it returns one, made from the sizes and values that
+    a `Draw` picks. An answer that has passed the others is then called on about a hundred of them.
     """
 
     id: str
@@ -87,6 +93,7 @@ class Exercise:
     kernel_only_copies: bool = False  # True where the expected output may rightly be on the device before a launch
     harness: Callable[..., Any] | None = None
     cpp: str = ""  # for an answer in CUDA C++, its function's declaration; such an exercise needs a harness
+    gpus: int = 1  # for C++, of the emulated machine. The harness reads `answer.gpus`, which is 1 on a real one
     rules: tuple[Rule, ...] = ()
     forbid: tuple[Kind, ...] = ()  # warnings that fail this exercise, because it is about them
     rtol: float = 1e-5  # for floating-point outputs; integers must match exactly
@@ -94,9 +101,13 @@ class Exercise:
     images: bool = False  # show two- and three-dimensional values as images
     debug_pass: bool = False  # also look for findings in unoptimised (-G) code
     exact_dtype: bool = False  # each output must have the reference's dtype
-    any_architecture: bool = False  # the answer must also pass on an emulated GPU of another generation
+    any_architecture: bool = False  # the answer must also pass on emulated GPUs of other generations
     large_inputs: Callable[[np.random.Generator, int], Iterable[Mapping[str, Any]]] | None = None
     sampled_inputs: Inputs | None = None
+    edge_inputs: EdgeInputs | None = None
+    edge_count: int = 72  # how many of them combine sizes and patterns; make it less where each call is slow
+    # Called as `reference` is, for edge inputs, whose terms may cancel. It gives what to add to each tolerance.
+    rounding_error: Callable[..., Any] | None = None
     # The exceptions to a lesson's `host_only_copies`.
     host_prepares: tuple[str, ...] = ()  # the input arrays from which the host may compute, such as links or offsets
     host_finishes: tuple[str, ...] = ()  # the outputs whose last small step may be on the host, such as a final sum

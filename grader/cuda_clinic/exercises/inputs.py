@@ -1,10 +1,10 @@
-"""Helpers for writing an exercise's `inputs` and `large_inputs`."""
+"""Helpers for writing an exercise's inputs."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from cuda_clinic.exercises.declare import Inputs
 
@@ -41,6 +41,12 @@ def rescaled(inputs: Inputs, *names: str, tiny: bool = True) -> Inputs:
             yield {**each, **{name: each[name] * factors.get(k, 1.0) for name in names}}
 
     return draw
+
+
+def sum_error(terms: ArrayLike, axis: int = 0) -> np.ndarray:
+    """For `rounding_error`: how far two `float32` sums of these terms can differ, after a few steps on each term."""
+    sizes = np.abs(np.asarray(terms, np.float64))
+    return (sizes.shape[axis] + 3) * 2.0**-23 * sizes.sum(axis)
 
 
 def wide_and_tall(n: int) -> tuple[Shape, Shape]:

@@ -1,7 +1,7 @@
 """Rules about what an answer's kernels cost. They judge counts, which are the same on every machine, never seconds."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -56,6 +56,7 @@ class CountRule(Rule):
     """A rule that reads `Trace.profile`. The judge counts only for exercises that have one."""
 
     detail: Callable[[Trace, Mapping[str, Any]], str] = lambda trace, inputs: ""  # follows the message
+    on_edge_inputs: bool = field(default=True, kw_only=True)
 
 
 def count_by_line(trace: Trace, count: Count) -> dict[int | None, float]:

@@ -12,11 +12,13 @@ from cuda_clinic.magic import without_magic
 from cuda_clinic.trace import Trace
 
 _LARGEST_BLOCK = 1024
+_FOR_EVERYONE = 1 << 16, 1 << 14  # past 16 bits; and past shared memory, for an answer that met a limit at the first
 _LARGEST_SIZE = 1 << 22
-_MOST_SIZES = 4
+_MOST_SIZES = 3
 _TERMS_FOR_A_THREAD = 257  # enough to overflow a count in 8 bits, or a sum of bytes in 16
 _MULTIPROCESSORS = 132  # of the emulated GPU
 _CONSTANT = re.compile(r"(?<![\w.])(?:0x[0-9a-f]{1,8}|\d[\d_]{0,9})u?l*(?:\s*(?:<<|\*\*|\*)\s*\d{1,7})*(?![\w.])", re.I)
+_NUMBER = re.compile(r"(?<![\w.])\d{1,20}\.?\d*(?:e[-+]?\d{1,2})?", re.I)
 _COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
 _FACTOR = re.compile(r"\b\d+\s*\*\s*\w+\[|(?<!/)/\s*\d+")  # a weight or a divisor
 _NARROW = re.compile(r"(?:\bshort|int16_t)(?:\s+\w+\s*[=,)]|\s*\))|int16\(|(?:arange|astype)\(.*int16")
@@ -44,31 +46,35 @@ def threads_of_fixed_grid(traces: Sequence[Trace]) -> int:
 def suspect_sizes(
     source: str, language: Language, traces: Sequence[Trace], dtypes: Collection[np.dtype] = ()
 ) -> list[int]:
-    """Sizes just past the limits that the answer's text suggests, largest first.
+    """Sizes just past the limits that the answer's text suggests, and then those for every answer. Largest first.
 
-    A limit has to be written down: as the length of a buffer, as a narrow type, or as a cap on the number of blocks.
+    A larger limit has to be written down: as a buffer's length, a narrow type, or a cap on the number of blocks.
     The text only chooses what to try, so a number that means something else costs a run and no points.
     `dtypes` are those of the exercise's own inputs and outputs.
     """
     whole, host = _code(source, language)
     limits = _constants(_FACTOR.sub(" ", whole))
-    narrow = _has_narrow_type(whole, dtypes)
-    if narrow:
-        limits.add(1 << 16)
-    if narrow or _BYTE_COUNTER.search(whole):  # in a fixed grid, each thread's own subtotal grows with the input
+    if _FLOAT.search(whole) and dtypes and all(dtype.kind in "biu" for dtype in dtypes):
+        limits.add(_LARGEST_SIZE // 2)  # a float holds the subtotal of many thousands exactly
+    if _has_narrow_type(whole, dtypes):  # in a fixed grid, each thread's own subtotal grows with the input
         limits.add(min(_TERMS_FOR_A_THREAD * threads_of_fixed_grid(traces), _LARGEST_SIZE // 2))
     widths = {max(launch.block) for trace in traces for launch in trace.launches}
     limits |= {cap * width for cap in _caps(host) for width in widths}
-    sizes = (limit + 2 for limit in limits if _LARGEST_BLOCK < limit < _LARGEST_SIZE)
-    return sorted(sizes, reverse=True)[:_MOST_SIZES]
+    larger = sorted((limit for limit in limits if _FOR_EVERYONE[0] < limit < _LARGEST_SIZE), reverse=True)
+    return [limit + 2 for limit in (*larger[:_MOST_SIZES], *_FOR_EVERYONE)]
+
+
+def written_numbers(source: str) -> tuple[float, ...]:
+    """The numbers in an answer's text, without their signs."""
+    return tuple(sorted({*map(float, _NUMBER.findall(source)), *_constants(source)}))
 
 
 def _has_narrow_type(text: str, dtypes: Collection[np.dtype]) -> bool:
-    """Whether there is a 16-bit variable, a 16-bit array that the data do not explain, or a float among integers."""
+    """Whether there is a variable of 8 or 16 bits, or a 16-bit array that the data do not explain."""
     return bool(
         _NARROW.search(text)
         or (dtypes and _16_BITS.search(text) and all(dtype.itemsize != 2 for dtype in dtypes))
-        or (dtypes and _FLOAT.search(text) and all(dtype.kind in "biu" for dtype in dtypes))
+        or _BYTE_COUNTER.search(text)
     )
 
 

@@ -8,7 +8,14 @@ import numpy as np
 
 from cuda_clinic.errors import MachineError
 from cuda_clinic.exercises.assessment import Assessment, Fault, assess
-from cuda_clinic.exercises.cases import Case, draw_cases, draw_large_cases, draw_sampled_cases, make_job
+from cuda_clinic.exercises.cases import (
+    Case,
+    draw_cases,
+    draw_edge_cases,
+    draw_large_cases,
+    draw_sampled_cases,
+    make_job,
+)
 from cuda_clinic.exercises.declare import Exercise, Rule
 from cuda_clinic.exercises.lessons import LessonFolder
 from cuda_clinic.exercises.proof.kernel_work import KernelProof
@@ -18,8 +25,7 @@ from cuda_clinic.findings import KINDS, Backend, Call, Finding, Run, distinct
 from cuda_clinic.runner import Invocation, Job, Runner
 from cuda_clinic.trace import Coverage
 
-# How a limit in the answer shows. Any answer may meet a limit of CUDA's, such as 65,535 blocks along y.
-_TOO_SMALL = frozenset({"values", "shape", "error", "out-of-bounds", "invalid-pointer", "uninitialized-read"})
+_MOST_BLOCKS = 65_535  # along y and z
 _AT_OUR_LIMIT = re.compile(r"^Stopped|OutOfMemory|MemoryError|MemoryAllocation|OUT_OF_MEMORY|bad_alloc")
 # Errors that a GPU raises for reasons outside the program.
 _GPU_TROUBLE = re.compile(
@@ -112,11 +118,32 @@ class Trial:
             unoptimised = self._assess(replace(self.job, debug=True), "emulator")
             if unoptimised.final_faults or (found.passed and unoptimised.doubt):
                 return replace(unoptimised, faults=(*unoptimised.final_faults, *found.faults), right=found.right)
-        tries = (self._try_another_architecture, self._try_large_inputs, self._try_sampled_inputs)
+        tries = (self._try_other_architectures, self._try_large_inputs, self._try_sampled_inputs)
         for further in (self._check_kernel_work, *tries, self._try_suspect_sizes):
             if found.passed:
                 found = further(found)
-        return found
+        return self._try_edge_inputs(found) if not found.faults and found.right == len(self.cases) else found
+
+    def _try_edge_inputs(self, found: Assessment) -> Assessment:
+        """They join `cases`, so a failure shows its input, and a GPU is given them too."""
+        edges = draw_edge_cases(self.lesson, self.exercise, self.blank.seed, self.blank.source)
+        if not edges:
+            return found
+        run = self._run(self.job, edges)
+        if not run.calls:
+            return replace(found, doubt=f"It could not be started again for further inputs: {run.error}")
+        if _AT_OUR_LIMIT.search(run.calls[-1].error or "") and not _is_endless(run.calls[-1]):
+            edges = edges[: len(run.calls) - 1]  # an answer that is merely slow is judged on those that it finished
+        self._first_run = replace(found.run, calls=(*found.run.calls[: len(self.cases)], *run.calls))
+        self.cases = [*self.cases, *edges]
+        self.job = replace(self.job, invocations=tuple(case.invocation() for case in self.cases))
+        more = assess(self.exercise, self.cases, self._first_run)
+        self._note_tolerated(more, more.tolerated)
+        return replace(more, faults=tuple(sorted(more.faults, key=self._plainness)), doubt=more.doubt or found.doubt)
+
+    def _plainness(self, fault: Fault) -> tuple[bool, int]:
+        """A finding comes before a wrong value, and then the smallest input."""
+        return fault.reason not in KINDS, sum(array.size for array in self.cases[fault.case or 0].arrays())
 
     def _check_kernel_work(self, found: Assessment) -> Assessment:
         doubt = self.proof.doubt(found.run.calls, self._call_again)
@@ -127,12 +154,13 @@ class Trial:
     def _call_again(self, invocations: Sequence[Invocation]) -> Sequence[Call]:
         return self.runner.execute(replace(self.job, invocations=tuple(invocations)), "emulator").calls
 
-    def _try_another_architecture(self, found: Assessment) -> Assessment:
-        if not self.exercise.any_architecture:
-            return found
-        other = 90 if self.job.architecture == 80 else 80
-        job = replace(self.job, architecture=other)
-        return self._try(found, job, self.cases, f"On a GPU of compute capability {other / 10}")
+    def _try_other_architectures(self, found: Assessment) -> Assessment:
+        others = (90 if self.job.architecture == 80 else 80, 120) if self.exercise.any_architecture else ()
+        for other in others:
+            if found.passed:
+                job = replace(self.job, architecture=other)
+                found = self._try(found, job, self.cases, f"On a GPU of compute capability {other / 10}")
+        return found
 
     def _try_large_inputs(self, found: Assessment) -> Assessment:
         threads = threads_of_fixed_grid([call.trace for call in found.run.calls[: len(self.cases)]])
@@ -142,13 +170,15 @@ class Trial:
         return self._try(found, self.job, cases, "With {sizes}", f", for a grid that stays at {threads:,} threads")
 
     def _try_suspect_sizes(self, found: Assessment) -> Assessment:
-        """The answer has passed what the exercise asks of everyone, so only a wrong result counts against it here."""
+        """The largest of them that the answer gets through, where a limit of ours or of CUDA's grid costs nothing."""
         traces = [call.trace for call in found.run.calls[: len(self.cases)]]
         dtypes = {array.dtype for case in self.cases for array in (*case.arrays(), *case.expected.values())}
         for size in suspect_sizes(self.blank.source, self.exercise.language, traces, dtypes):
             if cases := draw_large_cases(self.lesson, self.exercise, self.blank.seed, size):
-                more = self._try(found, replace(self.job, blocks="auto"), cases, "With {sizes}")
-                if more.passed or (more.faults and more.faults[0].reason in _TOO_SMALL):
+                run = self._run(replace(self.job, blocks="auto"), cases)
+                within = _within_limits(run)
+                more = self._add(found, run, cases[:within], "With {sizes}") if within else found
+                if more.faults or (more.passed and within == len(cases)):
                     return more
         return found
 
@@ -157,6 +187,12 @@ class Trial:
         return self._try(found, replace(self.job, blocks="auto"), cases, "On a large input") if cases else found
 
     def _try(self, found: Assessment, job: Job, cases: Sequence[Case], when: str, clue: str = "") -> Assessment:
+        return self._add(found, self._run(job, cases), cases, when, clue)
+
+    def _run(self, job: Job, cases: Sequence[Case]) -> Run:
+        return self.runner.execute(replace(job, invocations=tuple(case.invocation() for case in cases)), "emulator")
+
+    def _add(self, found: Assessment, run: Run, cases: Sequence[Case], when: str, clue: str = "") -> Assessment:
         """Add what one more run on the emulator shows.
 
         `when` opens its messages, with the input's `{sizes}`. `clue` follows it, except in a symptom.
@@ -169,14 +205,15 @@ class Trial:
             message, symptom = (f"{opening(fault.case, ending)}: {fault.message}" for ending in (clue, ""))
             return Fault(fault.reason, message, emulator_only=True, symptom=symptom)
 
-        run = self.runner.execute(replace(job, invocations=tuple(case.invocation() for case in cases)), "emulator")
         more = assess(self.exercise, cases, run, rules=False)
         self.further += _coverage(run.calls)
         tolerated = [Fault(each.reason, f"{opening(each.case)}: {each.message}") for each in more.tolerated]
         self._note_tolerated(more, tolerated)
         if more.passed:
             return found
-        stopped = next((k for k, call in enumerate(run.calls) if _AT_OUR_LIMIT.search(call.error or "")), None)
+        stopped = next(
+            (k for k, call in enumerate(run.calls[: len(cases)]) if _AT_OUR_LIMIT.search(call.error or "")), None
+        )
         if stopped is not None and not more.doubt:
             return replace(found, doubt=f"{opening(stopped)}, it reached a limit on time or memory.")
         faults = tuple(map(told, more.faults))
@@ -219,6 +256,22 @@ class Trial:
         if found.doubt:
             return replace(verdict, message=f"{_about_values(found.right, len(self.cases))} {found.doubt}")
         return replace(verdict, status="passed", message=f"Right on every input: {len(self.cases)} tried.")
+
+
+def _within_limits(run: Run) -> int:
+    """How many calls came before the first that met a limit of ours, or had too many blocks along y or z."""
+    for number, call in enumerate(run.calls):
+        grids = [step.launch.grid for step in call.trace.steps if step.launch]
+        is_beyond_us = _AT_OUR_LIMIT.search(call.error or "") or any(
+            each.kind == "unsupported" for each in call.findings
+        )
+        if is_beyond_us or any(max(grid[1:]) > _MOST_BLOCKS for grid in grids):
+            return number
+    return len(run.calls)
+
+
+def _is_endless(call: Call) -> bool:
+    return any(finding.kind == "timeout" for finding in call.findings)
 
 
 def _sizes(case: Case) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Verdict, parse_magic
-from cuda_clinic.exercises.cases import Case, draw_cases, make_job
+from cuda_clinic.exercises.cases import Case, draw_cases, draw_edge_cases, make_job
 from cuda_clinic.exercises.compare import leaves
 from cuda_clinic.exercises.criteria import groups_of
 from cuda_clinic.exercises.trial import as_array
@@ -30,8 +30,11 @@ def _failed_call(verdict: Verdict) -> Job:
     """The answer on the inputs that the verdict shows, after those that came before them. Never on hidden ones."""
     lesson = kernel.lesson()
     for group in groups_of(lesson, lesson.exercise(verdict.exercise)):
-        cases = [] if group.hidden else draw_cases(lesson, group.exercise, verdict.seed)
-        if calls := _up_to(cases, verdict.inputs):
+        if group.hidden:
+            continue
+        arguments = lesson, group.exercise, verdict.seed
+        calls = _up_to(draw_cases(*arguments), verdict.inputs)
+        if calls := calls or _up_to(draw_edge_cases(*arguments, verdict.source), verdict.inputs):
             return make_job(lesson, group.exercise, verdict.source, [case.invocation() for case in calls])
     raise ClinicError("The inputs of this check cannot be made again. Run the check again, and step from there.")
 

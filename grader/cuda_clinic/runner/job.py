@@ -85,12 +85,13 @@ class Argument:
 @dataclass(frozen=True)
 class Invocation:
     arguments: tuple[Argument, ...]
+    # It meets an earlier call's memory: the same array objects while their shapes stay, and freed device addresses.
+    refilled: bool = False
     # The rest is for the emulator only.
     muted: bool = False  # launches do nothing. Implies `extra`, and comes after every other invocation
     extra: bool = False  # only for the judge's proofs: it prints nothing, and its failure does not end the job
     watched: bool = False  # record each launch's effect
     replacements: tuple[Replacement, ...] = ()  # for a watched call
-    refilled: bool = False  # all such calls get the same array objects, each time with their own values
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ class Cpp:
     options: tuple[str, ...] = ()  # for nvcc
     declaration: str = ""  # of the job's function
     gpu_cuda: int = 0  # the newest CUDA that the GPU runs; the runner sets it
+    gpus: int = 1  # of the emulated machine
     input_file: str = ""  # the program's standard input
 
 

@@ -38,8 +38,8 @@ class PointerAttributes:
     hostPointer: int
 
 
-def check_device(number: int) -> None:
-    if number != 0:
+def check_device(number: int, count: int = 1) -> None:
+    if not 0 <= number < count:
         raise CudaError("cudaErrorInvalidDevice")
 
 

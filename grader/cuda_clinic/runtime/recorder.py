@@ -26,6 +26,7 @@ _FIRST_HOST_ID = 1 << 30
 class Recorder:
     def __init__(self, memory: Memory, host: Host) -> None:
         self._memory, self._host = memory, host
+        self.gpu = 0  # the one that the program has chosen
         self._reset()
 
     def _reset(self) -> None:
@@ -35,7 +36,6 @@ class Recorder:
         self._omitted = self._touched = 0
         self._launches_at_clock: int | None = None
         self.timed = False  # the program has measured how long the device took
-        self.checked_gpus = False
 
     def clock_read(self) -> None:
         """The program has read the host's clock. Two readings with a launch between them measure the device."""
@@ -67,7 +67,8 @@ class Recorder:
 
     def allocated(self, allocation: Allocation) -> None:
         if self._admit("allocate"):
-            self._steps.append(Step("allocate", allocation.line, self._id(allocation), nbytes=allocation.nbytes))
+            step = Step("allocate", allocation.line, self._id(allocation), nbytes=allocation.nbytes, gpu=self.gpu)
+            self._steps.append(step)
 
     def freed(self, address: int, line: int | None, allocation: Allocation | None = None) -> None:
         """A free of `allocation`, or without one, a free that was refused."""
@@ -126,7 +127,7 @@ class Recorder:
         if self._touched > _MOST_TOUCHED and self._counts["launch"] > 1 and not failed:
             launch = replace(launch, touches=())
         launch = replace(launch, touches=tuple(each for each in launch.touches if self._mention(each.block)))
-        self._steps.append(Step("launch", line, launch=launch, pointers=pointers, failed=failed))
+        self._steps.append(Step("launch", line, launch=launch, pointers=pointers, failed=failed, gpu=self.gpu))
 
     def _mention(self, block: int) -> bool:
         return self._id(self._memory.live.get(block)) is not None
@@ -167,7 +168,7 @@ class Recorder:
         for allocation in list(leaked)[:_MOST_LEAKS]:
             self._id(allocation)
         blocks = tuple(_block(number, place, place in leaked) for place, number in self._ids.items())
-        trace = Trace(blocks, tuple(self._steps), self._omitted, timed=self.timed, checked_gpus=self.checked_gpus)
+        trace = Trace(blocks, tuple(self._steps), self._omitted, timed=self.timed)
         self._reset()
         self._host.renew()
         return trace

@@ -56,6 +56,9 @@ class Session:
             self.runtime.probes.append(stepper)
             self._take_steps = stepper.take
 
+    def recycle_addresses(self) -> None:
+        self.runtime.memory.recycle_addresses()
+
     def start_watching(self, replacements: Sequence[Replacement]) -> None:
         self.runtime.watch = Watch(self.runtime.device, replacements)
 

@@ -21,7 +21,7 @@ _ADDRESSES_TRIED = 16
 
 
 class Watch:
-    """`effects` becomes None when the call is too large to record. `replacements` are made just before launches."""
+    """`effects` becomes None when the call is too large to record. `replacements` are made around launches."""
 
     def __init__(self, device: Device, replacements: Sequence[Replacement] = ()) -> None:
         self.effects: list[Effect] | None = []
@@ -47,12 +47,19 @@ class Watch:
         passed = {
             _argument_key(place): np.frombuffer(each.data, np.uint8).copy() for place, each in enumerate(arguments)
         }
-        for change in self._replacements:
-            data = passed.get(change.key, contents.get(change.key))
-            if change.launch == len(self.effects) and data is not None and change.offsets.max() < data.size:
-                data[change.offsets] = change.data
+        self._replace(contents | passed, len(self.effects), is_after=False)
         self._before = {each: each.data.copy() for each in memory.live.values()}
         return [replace(each, data=data.tobytes()) for each, data in zip(arguments, passed.values(), strict=True)]
+
+    def _replace(self, contents: dict[str, np.ndarray], launch: int, is_after: bool) -> None:
+        for change in self._replacements:
+            data = contents.get(change.key)
+            if (
+                (change.launch, change.is_after) == (launch, is_after)
+                and data is not None
+                and change.offsets.max() < data.size
+            ):
+                data[change.offsets] = change.data
 
     def _key(self, allocation: Allocation) -> str:
         """A name that the same allocation gets in another call, whatever earlier calls left behind."""
@@ -70,6 +77,7 @@ class Watch:
         self._recorded += sum(buffer.before.size for buffer in buffers)
         if kernel not in self._codes:  # a program can also hand values to a kernel by writing them into its source
             self._codes[kernel] = hash(tuple((each.opcode, *each.operands) for each in kernel.instructions))
+        self._replace({self._keys[each]: each.data for each in self._before}, len(self.effects), is_after=True)
         self.effects.append(Effect(f"{self._codes[kernel]} {launch.grid} {launch.block}", tuple(buffers)))
 
     def _allocations(self, kernel: Kernel, arguments: Sequence[Argument]) -> list[Buffer]:

@@ -90,6 +90,7 @@ class _Judging:
             inputs=lambda rng: islice(inputs(rng), 1),
             criteria=(),
             large_inputs=None,
+            edge_inputs=None,
             kernel_outputs=(),
             debug_pass=False,
             any_architecture=False,

@@ -96,7 +96,7 @@ class Conflicts:
         atomics = [is_atomic(accessor.site.instruction) for accessor in (earlier, later)]
         if earlier.strong and later.strong and any(atomics):
             apart = conflict.earlier_threads // self._launch.grid.stride != conflict.threads // self._launch.grid.stride
-            return np.where(apart & _is_block_scoped(conflict), _ERROR, _FINE)
+            return np.where(apart & _is_block_scoped(conflict) | _wipes_out(conflict), _ERROR, _FINE)
         if read.action != "read":
             if earlier.strong and later.strong:  # a volatile flag that is handed on, as in a ticket lock
                 return np.where(
@@ -132,7 +132,10 @@ class Conflicts:
         earlier, later = conflict.earlier, conflict.later
         headline = _headline(earlier, later, bool(conflict.same_value[pair]))
         reasons = [_reason(int(conflict.earlier_threads[pair]), int(conflict.threads[pair]), self._launch.grid.stride)]
-        if earlier.strong and later.strong and _is_block_scoped(conflict):
+        if _wipes_out(conflict):
+            headline = "an atomic exchange may wipe out another thread's update"
+            reasons.insert(0, "Each atomic is whole, but the result depends on which of the two comes first.")
+        elif earlier.strong and later.strong and _is_block_scoped(conflict):
             headline = "threads of different blocks share an atomic that holds only within a block"
             reasons = ["An atomic with block scope, such as `atomicAdd_block`, is not atomic towards other blocks."]
         if level == _WARNING:
@@ -164,6 +167,18 @@ class Conflicts:
 
 def _is_block_scoped(conflict: Conflict) -> bool:
     return any(is_block_scoped(each.site.instruction) for each in (conflict.earlier, conflict.later))
+
+
+def _wipes_out(conflict: Conflict) -> bool:
+    """An exchange and another kind of update, of which neither looks at the old value. Locks and flags do look."""
+    sides = conflict.earlier, conflict.later
+    is_blind = all(
+        each.site.instruction.opcode in ("atom", "red")
+        and "cas" not in each.site.instruction.modifiers
+        and not any(each.flow.readers.get(name) for name in each.flow.writes[each.site])
+        for each in sides
+    )
+    return is_blind and sum("exch" in each.site.instruction.modifiers for each in sides) == 1
 
 
 def _headline(earlier: Accessor, later: Accessor, same_value: bool) -> str:

@@ -3,6 +3,9 @@
 Two accesses race when different threads make them to the same cell, one of them writes, not both are atomic, and
 `Ordering` puts neither before the other. So a race is found whichever of the two happened to run first. The shadow
 keeps only two readers of a cell, so a race with a third can go unseen; none is ever invented.
+
+Two atomics race only if one holds within a block and the other comes from another, or if one is an exchange that merely
+stores, and may so wipe out the other's update.
 """
 
 from dataclasses import dataclass
@@ -100,7 +103,10 @@ class Races(Observer):
             for table in tables:
                 self._compare(checked, table.take(checked.cells))
         own.add(visit)
-        if accessor.action == "atomic" and access.space == "global" and self._launch.kernel.has_block_atomics:
+        kernel = self._launch.kernel
+        if accessor.action == "atomic" and (
+            kernel.has_exchanges or (access.space == "global" and kernel.has_block_atomics)
+        ):
             self._compare_atomics(shadow, _Checked(access, accessor, *visit.cells(shadow.shift)), visit)
 
     def _compare_atomics(self, shadow: Shadow, checked: _Checked, visit: Visit) -> None:

@@ -8,6 +8,8 @@ Any other byte was computed outside. That may be harmless, as a struct's padding
 answer on the twin again, with those bytes as they were for the case. If the result is still right, they did no work.
 
 After the kernels: each pair in an output must be one that a kernel wrote, or an input's that passed through.
+The host may have computed the same values again, so the judge spoils those that the kernels stored. The output must
+then be wrong.
 
 Pairs say too little where an output only rearranges the inputs, or holds only a few values. There the output must
 also stand in order in what the kernels wrote.
@@ -73,6 +75,13 @@ class _Both:
 
     def results_as(self, dtype: np.dtype, start: int = 0) -> np.ndarray:
         return _pairs_as(self.after, dtype, start)[whole_elements(self.written, dtype, start)]
+
+    def spoiler(self, keys: np.ndarray) -> Replacement | None:
+        """Inverts the bytes of these sorted pairs, where the launch wrote them."""
+        others = self.written.copy()
+        _explain(others, self.after, keys)
+        offsets = (self.written & ~others).nonzero()[0]
+        return Replacement(self.launch, self.key, offsets, ~self.after[1, offsets], True) if offsets.size else None
 
 
 def _pairs_as(rows: np.ndarray, dtype: np.dtype, start: int) -> np.ndarray:
@@ -172,6 +181,22 @@ class Comparison:
                     first, second = np.atleast_1d(first, second)
                     if first.shape[1:] == second.shape[1:]:  # the length may depend on the values, as a filter's does
                         yield from self._doubts_about(name, first[: len(second)], second[: len(first)])
+
+    def spoilers(self) -> Iterator[tuple[str, tuple[Replacement, ...]]]:
+        """Each computed output, with changes that spoil its values wherever a kernel stores them in the twin's call.
+
+        Where the kernels write only one buffer for one output, the muted calls have shown as much.
+        """
+        outputs = [name for name in self._exercise.computed if name not in self._exercise.host_finishes]
+        if len(self._exercise.outputs) == 1 and len({buffer.key for buffer in self._written}) == 1:
+            return
+        for name in outputs:
+            first, second = (call.outputs[name] for call in self._calls)
+            if first.shape == second.shape and not first.dtype.names:
+                keys = varying(pairs(first, second))
+                made = np.unique(keys[~among(keys, self._inputs)])
+                if made.size >= _MANY_VALUES:
+                    yield name, tuple(change for buffer in self._written if (change := buffer.spoiler(made)))
 
     def _doubts_about(self, name: str, first: np.ndarray, second: np.ndarray) -> Iterator[str]:
         keys = varying(pairs(first, second))

@@ -1,6 +1,6 @@
 """The calls that the proof needs, and the order in which its parts are tried."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from cuda_clinic.exercises.assessment import assess
 from cuda_clinic.exercises.cases import Case, draw_cases
@@ -14,6 +14,7 @@ from cuda_clinic.exercises.proof.muted import doubt_from_muted_calls
 from cuda_clinic.exercises.proof.twins import differing, draw_sequel, draw_twins, redraw, small_cases
 from cuda_clinic.findings import Call, Run
 from cuda_clinic.runner import Invocation
+from cuda_clinic.trace import Replacement
 
 CallAgain = Callable[[Sequence[Invocation]], Sequence[Call]]
 _NOT_SHOWN = "It could not be shown that the kernels do all the work."
@@ -99,20 +100,38 @@ class KernelProof:
         for comparison in reversed(compared):
             if reason := next(comparison.doubts_about_outputs(), None):
                 return _unproved(reason)
-        return self._doubt_from_swapping(compared, call_again)
+        return self._doubt_from_swapping(compared, call_again) or self._doubt_from_spoiling(compared, call_again)
+
+    def _call_twins(self, changes: Mapping[int, Sequence[Replacement]], call_again: CallAgain) -> dict[int, Call]:
+        """The changes and the calls go by the twin's id. The judged calls come first, to leave the same state."""
+        invocations = list(self.invocations()[: len(self._cases)])
+        for twin in self._twins.values():
+            invocations.append(twin.invocation(watched=True, extra=True, replacements=tuple(changes.get(id(twin), ()))))
+        calls = iter(call_again(invocations)[len(self._cases) :])
+        return {id(twin): next(calls, Call()) for twin in self._twins.values()}
+
+    def _doubt_from_spoiling(self, compared: Sequence[Comparison], call_again: CallAgain) -> Doubt | None:
+        """One twin serves for each output, so that one run does."""
+        chosen: dict[str, tuple[Case, Sequence[Replacement]]] = {}
+        for each in compared:
+            if found := next((pair for pair in each.spoilers() if pair[0] not in chosen), None):
+                chosen[found[0]] = each.twin, found[1]
+        calls = self._call_twins({id(twin): changes for twin, changes in chosen.values()}, call_again) if chosen else {}
+        for name, (twin, _) in chosen.items():
+            if compare(self._exercise, {name: twin.expected[name]}, calls[id(twin)].outputs) is None:
+                return _unproved(
+                    f"`{name}` stays right when the kernels' results for it are spoiled, so the host computes it."
+                )
+        return None
 
     def _doubt_from_swapping(self, compared: Sequence[Comparison], call_again: CallAgain) -> Doubt | None:
         """Swap only the device's copies of the inputs, and see whether the results follow them."""
         suspects = {id(each.twin): found for each in compared if (found := list(each.computed_outside()))}
         if not suspects:
             return None
-        invocations = list(self.invocations()[: len(self._cases)])  # so that the twins meet the same state as before
+        calls = self._call_twins({key: [change for _, change in found] for key, found in suspects.items()}, call_again)
         for twin in self._twins.values():
-            changes = tuple(change for _, change in suspects.get(id(twin), []))
-            invocations.append(twin.invocation(watched=True, extra=True, replacements=changes))
-        calls = iter(call_again(invocations)[len(self._cases) :])
-        for twin in self._twins.values():
-            if not self._is_right(twin, next(calls, Call())) and id(twin) in suspects:
+            if id(twin) in suspects and not self._is_right(twin, calls[id(twin)]):
                 name, _ = suspects[id(twin)][0]
                 return _unproved(f"The result depends on {name}, which the host or a library computes from the input.")
         return None

@@ -27,6 +27,7 @@ class Answer:
     library: ctypes.CDLL
     allocate: Callable[[int], int]
     enter: Callable[[], object]  # runs ENTRY
+    gpus: int = 1  # how many a harness may ask the function to use
     _buffers: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def __call__(self, *arguments: Any) -> int | float | None:

@@ -1,6 +1,7 @@
 """The findings for what a program does wrong with `free`, `delete` and its own heap blocks."""
 
 from cuda_clinic.emulator.naming import counted, on_line, sentence, title
+from cuda_clinic.findings import Finding
 from cuda_clinic.hosts.cpp.host import CppHost
 from cuda_clinic.runtime.core import Runtime
 from cuda_clinic.runtime.places import Range
@@ -33,6 +34,18 @@ def report_bad_free(runtime: Runtime, host: CppHost, address: int, function: str
         return False
     runtime.report("invalid-free", lines, related=related)
     return True
+
+
+def past_argument(host: CppHost, address: int) -> Finding | None:
+    """The finding for a segmentation fault, if its address lies just after an array that an answer was given."""
+    block = host.process.heap_block(address)
+    if block is None or block.made_at:
+        return None
+    lines = [
+        f"the host went past the end of {host.heap_buffer(block).title}",
+        f"The caller's array has {counted(block.size, 'byte')}, and host code reads or writes after them.",
+    ]
+    return Finding("out-of-bounds", "error", host.line(), "\n".join(lines))
 
 
 def report_overrun(runtime: Runtime, host: CppHost) -> None:

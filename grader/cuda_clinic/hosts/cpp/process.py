@@ -63,7 +63,8 @@ class Process:
         self._support.clinic_next.restype = POINTER(Request)
         self._support.clinic_find_block.argtypes = [c_uint64]
         self._support.clinic_find_block.restype = self._support.clinic_overrun_block.restype = POINTER(HeapBlock)
-        self._support.malloc.restype, self._support.malloc.argtypes = c_void_p, [c_size_t]
+        for allocator in (self._support.malloc, self._support.clinic_guarded):
+            allocator.restype, allocator.argtypes = c_void_p, [c_size_t]
         self._constants: dict[str, int] = {}
         self.request: Request | None = None  # None while the program runs
         self._arguments = (c_uint64 * (len(arguments) + 1))(*(self.text(os.fsencode(each)) for each in arguments))
@@ -89,6 +90,10 @@ class Process:
     def allocate(self, nbytes: int) -> int:
         """Memory in the program's heap."""
         return self._support.malloc(nbytes)
+
+    def guarded(self, nbytes: int) -> int:
+        """Such memory, past whose end the program cannot read or write."""
+        return self._support.clinic_guarded(nbytes)
 
     def text(self, content: bytes) -> int:
         """A C string in the program's heap."""

@@ -35,13 +35,14 @@ class Ended(Exception):
 
 
 class Session(session.Session):
-    def __init__(self, project: Project, built: Build, arguments: list[str], legacy: bool) -> None:
+    def __init__(self, project: Project, built: Build, arguments: list[str], legacy: bool, gpus: int = 1) -> None:
         self._built = built
         self.process = Process(Path(built.support), Path(built.program), arguments)
         self.host = CppHost(self.process, built.info)
         super().__init__(Runtime(self.host, legacy, project.architecture))
         modules = Modules(self.runtime, project, built)
         self._state = State(self.runtime, self.host, modules, UnreadErrors(built.listing))
+        self._state.gpus, self._state.is_answer = gpus, bool(project.function)
         for finding in built.findings:
             self.runtime.add(finding)
 
@@ -105,6 +106,7 @@ class Session(session.Session):
     def _crash(self, number: int, address: int, is_overflow: bool) -> Ended:
         is_bad_address = number in (signal.SIGSEGV, signal.SIGBUS)
         finding = self.host_fault(address if is_bad_address else 0)
+        finding = finding or (heap_faults.past_argument(self.host, address) if is_bad_address else None)
         if is_overflow:
             lines = [
                 "the host's stack overflowed",

@@ -103,7 +103,11 @@ class _Emulated(_Built):
     session: Session
 
     def _open_session(self) -> Session:
-        return Session(self.project, self.built, self.arguments, legacy=self.backend == "legacy")
+        return Session(self.project, self.built, self.arguments, self.backend == "legacy", self._gpus)
+
+    @property
+    def _gpus(self) -> int:
+        return self.job.cpp.gpus if self.job.cpp else 1
 
     def _run_body(self) -> dict[str, np.ndarray]:
         self._follow(self.session.construct)
@@ -112,7 +116,7 @@ class _Emulated(_Built):
         return {}
 
     def _make_answer(self) -> answers.Answer:
-        return answers.Answer(self.session.process.library, self.session.process.allocate, self._enter)
+        return answers.Answer(self.session.process.library, self.session.process.guarded, self._enter, self._gpus)
 
     def _enter(self) -> None:
         self._follow(lambda: self.session.call(answers.ENTRY))

@@ -118,6 +118,7 @@ class Execution:
         answer = self._answer()
         arguments = [argument.unpack() for argument in invocation.arguments]
         if invocation.refilled:
+            self.session.recycle_addresses()
             arguments = [self._refill(position, value) for position, value in enumerate(arguments)]
         if self.job.harness:
             hooks = sys.modules["harness"] = types.ModuleType("harness")
@@ -133,7 +134,8 @@ class Execution:
             return value
         kept = self._kept.setdefault(position, value)
         if (kept.shape, kept.dtype, kept.flags.writeable) != (value.shape, value.dtype, True):
-            return value  # the answer has altered the array itself
+            self._kept[position] = value  # another shape, or the answer has altered the array itself
+            return value
         kept[...] = value
         return kept
 

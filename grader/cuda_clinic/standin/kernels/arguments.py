@@ -162,8 +162,11 @@ class Passed:
                     sentence(f"{struct} has {kind.size} bytes, and one record of the dtype has {dtype.itemsize}")
                 )
             lines += [difference, "The kernel finds each member by the struct's offsets, and never sees the dtype."]
-            current().report("layout-mismatch", lines, layouts=layouts.both_layouts(kind, dtype, self._holder))
-            if self.stars and (allocation := current().memory.find(self.address)):
+            is_wrong = sizes_differ or layouts.first_difference(kind, dtype, allow_pieces=True)
+            lines += [] if is_wrong else ["That is right only if the kernel splits or joins those bytes itself."]
+            both = layouts.both_layouts(kind, dtype, self._holder)
+            current().report("layout-mismatch", lines, "error" if is_wrong else "warning", layouts=both)
+            if is_wrong and self.stars and (allocation := current().memory.find(self.address)):
                 allocation.has_wrong_dtype = True
 
     def _check_pointer(self, pointee: Type) -> None:

@@ -68,8 +68,11 @@ def array_leaves(dtype: np.dtype) -> list[Leaf]:
     ]
 
 
-def first_difference(kind: Type, dtype: np.dtype) -> str:
-    """A sentence on the first member that a record places or types differently from a struct; empty if none."""
+def first_difference(kind: Type, dtype: np.dtype, allow_pieces: bool = False) -> str:
+    """A sentence on the first member that a record places or types differently from a struct; empty if none.
+
+    `allow_pieces` passes an integer member, named like no field, that holds a part of a field or several whole ones.
+    """
     in_dtype = [leaf for leaf in array_leaves(dtype) if not leaf.is_bytes or leaf.size == 1]
     by_name = {leaf.name: leaf for leaf in in_dtype}
     for ours in kernel_leaves(kind):
@@ -83,6 +86,11 @@ def first_difference(kind: Type, dtype: np.dtype) -> str:
         for other in in_dtype:
             overlaps = other.offset < ours.offset + ours.size and ours.offset < other.offset + other.size
             in_step = same_number(ours.dtype, other.dtype) and (other.offset - ours.offset) % ours.dtype.itemsize == 0
+            narrow, wide = sorted((ours, other), key=lambda leaf: leaf.dtype.itemsize)
+            is_inside = wide.offset <= narrow.offset and narrow.offset + narrow.size <= wide.offset + wide.size
+            is_piece = is_inside and narrow.dtype.itemsize < wide.dtype.itemsize and ours.dtype.kind in "iu"
+            if allow_pieces and is_piece and not namesake:
+                continue
             if overlaps and not in_step and (other is namesake or not other.is_bytes):
                 return (
                     f"The struct has `{ours.spelt} {ours.name}` at byte {ours.offset}, "

@@ -32,7 +32,7 @@ def cudaDeviceSynchronize(state: State) -> None:
 
 
 def cudaDeviceReset(state: State) -> None:
-    lifetimes.free_all(state.runtime)
+    lifetimes.free_all(state.runtime, as_leaks=state.is_answer)
     state.modules.reset()
     state.bind_managed()
 
@@ -41,12 +41,11 @@ cudaThreadSynchronize, cudaThreadExit = cudaDeviceSynchronize, cudaDeviceReset  
 
 
 def cudaGetDeviceCount(state: State, slot: int) -> None:
-    state.runtime.recorder.checked_gpus = True
-    state.store(slot, 1, c_int)
+    state.store(slot, state.gpus, c_int)
 
 
 def cudaGetDevice(state: State, slot: int) -> None:
-    state.store(slot, 0, c_int)
+    state.store(slot, state.runtime.recorder.gpu, c_int)
 
 
 def cudaChooseDevice(state: State, slot: int) -> None:
@@ -54,27 +53,28 @@ def cudaChooseDevice(state: State, slot: int) -> None:
 
 
 def cudaSetDevice(state: State, device: Int) -> None:
-    state.runtime.recorder.checked_gpus |= device != 0
-    queries.check_device(device)
+    cudaInitDevice(state, device)
+    state.runtime.recorder.gpu = device
 
 
-cudaInitDevice = cudaSetDevice
+def cudaInitDevice(state: State, device: Int) -> None:
+    queries.check_device(device, state.gpus)
 
 
 def cudaGetDeviceProperties(state: State, result: int, device: Int) -> None:
-    queries.check_device(device)
+    queries.check_device(device, state.gpus)
     attributes = queries.attributes(state.runtime)  # some properties are only recorded as attributes
     alike = {name[0].lower() + name[1:]: value for name, value in attributes.items()}
     state.fill("cudaDeviceProp", result, alike | {"memPitch": alike["maxPitch"]} | queries.properties(state.runtime))
 
 
 def cudaDeviceGetAttribute(state: State, slot: int, attribute: Int, device: Int) -> None:
-    queries.check_device(device)
+    queries.check_device(device, state.gpus)
     state.store(slot, queries.attribute(state.runtime, attribute), c_int)
 
 
 def cudaDeviceCanAccessPeer(state: State, slot: int, device: Int, peer: Int) -> None:
-    queries.check_device(device or peer)
+    queries.check_device(device or peer, state.gpus)
     state.store(slot, 0, c_int)
 
 

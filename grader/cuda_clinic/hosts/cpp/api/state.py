@@ -32,6 +32,8 @@ class State:
     def __init__(self, runtime: Runtime, host: CppHost, modules: Modules, unread: UnreadErrors) -> None:
         self.runtime, self.host, self.modules, self.unread = runtime, host, modules, unread
         self.function = ""  # the one that is being called
+        self.gpus = 1  # they share one memory, and differ only in the number that the trace records
+        self.is_answer = False  # a function is being judged, and not a whole program
         self.default_stream = 0  # for that call
         self._threads: defaultdict[int, ThreadState] = defaultdict(ThreadState)
         self.settings: dict[str, int] = {}  # those that only tune speed, kept for the calls that read them back

@@ -21,7 +21,7 @@ struct Request {
 
 struct HeapBlock {
     uint64_t address, size, capacity;
-    uint64_t made_at, freed_at;  // addresses in the callers; freed_at is 0 while the block lives
+    uint64_t made_at, freed_at;  // addresses in the callers; 0 for a guarded block, and for one that lives
     uint64_t serial;             // tells apart the blocks that have had one address
     HeapBlock* next_free;
 };

@@ -73,6 +73,7 @@ void* allocate(size_t size, size_t alignment, uint64_t caller) {
 }
 
 bool is_overrun(const HeapBlock* block) {
+    if (!block->made_at) return false;  // guarded
     auto* marks = reinterpret_cast<unsigned char*>(block->address + block->size);
     for (size_t n = 0; n < MARKED; n++)
         if (marks[n] != MARK) return true;
@@ -80,6 +81,16 @@ bool is_overrun(const HeapBlock* block) {
 }
 
 }  // namespace
+
+// A block for an answer's argument. Closed pages follow it, so host code that reads past its end is stopped too.
+extern "C" void* clinic_guarded(size_t size) {
+    Lock lock;
+    size_t room = round_up(size + 1, PAGE);
+    HeapBlock* block = new_block(room + PAGE);
+    if (!block || mprotect(reinterpret_cast<char*>(block->address + room), PAGE, PROT_NONE)) return nullptr;
+    *block = {block->address + room - size, size, size + PAGE, 0, 0, ++serials};
+    return reinterpret_cast<void*>(block->address);
+}
 
 // The block, live or freed, whose room holds an address.
 extern "C" HeapBlock* clinic_find_block(uint64_t address) {
@@ -102,7 +113,7 @@ extern "C" HeapBlock* clinic_overrun_block() {
 static void release(void* pointer, const char* function, uint64_t caller) {
     if (!pointer) return;
     HeapBlock* block = clinic_find_block(uint64_t(pointer));
-    if (!block || block->address != uint64_t(pointer) || block->freed_at) {
+    if (!block || block->address != uint64_t(pointer) || block->freed_at || !block->made_at) {
         clinic_ask("bad_free", uint64_t(pointer), uint64_t(function));
         return;
     }
