@@ -115,6 +115,7 @@ class Probes:
 
     counts: bool = False  # fills `Trace.profile`
     steps: Choice | None = None  # fills `Trace.stepping`, and ends the program at the chosen launch
+    pictures: bool = True  # without, the trace has no blocks, copies, pointers or touches, and costs far less
 
 
 NO_PROBES = Probes()

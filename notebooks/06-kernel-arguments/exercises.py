@@ -226,6 +226,7 @@ EXERCISES = (
         edge_inputs=any_stretch,
         reference=lambda x, start, count: np.diff(x)[start : start + count],
         atol=1e-4,
+        rounding_error=lambda x, start, count: sum_error([x[:-1], x[1:]])[start : start + count],
         large_inputs=lambda rng, n: stretches(rng, [(n, n, 1)]),
         hints=(
             "Write the kernel's parameters in one column and the launch's arguments beside them. What does each "

@@ -132,7 +132,9 @@ def any_gauges(draw: Draw) -> dict[str, Any]:
     return {"rain": draw.array((stations, readings), np.int32, 0, 1000)}
 
 
-PARALLEL = Rule("parallel", "A few threads do all the work. Keep it spread over many threads.", shares_the_work)
+PARALLEL = Rule(
+    "parallel", "A few threads do all the work. Keep it spread over many threads.", shares_the_work, on_edge_inputs=True
+)
 GIVEN = Rule(
     "given", "Your kernel misses part of the array that it was given, or reads a copy.", reads_what_it_was_given
 )

@@ -69,6 +69,8 @@ def signals(
             rows[1] = np.round(rows[1] / 20) * SMALLEST_HALF  # each square is too small for a half
             rows[2] = np.sign(rows[2]) * np.where(np.arange(width) < 32, 16, 0.9)  # too small to add in bfloat16
             rows[3, :-1] = 0
+        if width > 10_000:
+            rows[-1, 1:] = 0  # the largest result that there can be
         yield {"rows": rows.astype(np.float16)}
 
 
@@ -183,8 +185,8 @@ def any_signal(draw: Draw) -> dict[str, Any]:
 
 
 def any_log(draw: Draw) -> dict[str, Any]:
-    opening = draw.real(0, 1e12)
-    return {"opening": opening, "uses": draw.array(draw.size(high=MOST_USES), np.float32, 0, 1e30, least=1e-30)}
+    opening, uses = draw.real(0, 1e12), draw.array(draw.size(high=MOST_USES), np.float32, 0, 1e30, least=1e-30)
+    return {"opening": opening if uses.max() > 1e-9 else 0.0, "uses": uses}  # any opening would hide tiny uses
 
 
 def any_report(draw: Draw) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cuda_clinic.exercises import Demo, Draw, Exercise, Lesson, Prediction, Symptom, spanning, wide_and_tall
+from cuda_clinic.exercises import Demo, Draw, Exercise, Lesson, Prediction, Symptom, spanning, sum_error, wide_and_tall
 
 Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
@@ -159,6 +159,7 @@ EXERCISES = (
         reference=limited,
         outputs=("sound", "removed"),
         atol=1e-6,
+        rounding_error=lambda samples, limit: (0, sum_error([samples])),
         large_inputs=lambda rng, n: loud_sounds(rng, [n]),
         hints=(
             "Print `.data.ptr` for each of the three arrays that `subtract` is given. How many different addresses "

@@ -25,7 +25,7 @@ def exposures(rng: np.random.Generator, depth: int, height: int, width: int) -> 
     planes[3] = rng.integers(1, 200, (depth, height, width))
     if height * width > 8:  # one pixel has the most samples that there can be, and one has a single sample
         planes[3, :, 0, 0] = 65_535
-        planes[3, :, -1, -1] = np.arange(depth) == 0
+        planes[3, :, -1, -9:] = np.arange(depth)[:, None] == 0
     return planes
 
 
@@ -52,7 +52,9 @@ def texts(rng: np.random.Generator, sizes: Sizes = (3, 1, 9, 32, 33, MOST_LINES)
         if n == MOST_LINES:  # the text has more bytes than 16 bits can count
             lines[100:400] = (" ".join([line] * 12) for line in lines[100:400])
         if n == 9:
-            lines[-1] = "".join(rng.choice(["a ", "I ", "of"], LONGEST_LINE // 2 - 1)) + " a"  # over 256 words
+            for k in (5, 8):
+                lines[k] = "".join(rng.choice(["a ", "I ", "of"], LONGEST_LINE // 2 - 1)) + " a"
+            lines[6] = " one more"  # over 256 words
         yield {"text": "\n".join(lines)}
 
 

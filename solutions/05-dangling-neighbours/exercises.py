@@ -320,7 +320,6 @@ EXERCISES = (
                 "no-pointers",
                 "An array on the device holds device addresses. This exercise asks for indices in their place.",
                 stores_no_device_address,
-                on_edge_inputs=True,
             ),
         ),
         large_inputs=lambda rng, n: small_clouds(rng, [(n, 2)]),

@@ -93,6 +93,7 @@ EXERCISES = (
         edge_inputs=lambda draw: {"readings": draw.array(draw.size(2), np.float32)},
         reference=lambda readings: np.diff(readings),
         atol=1e-5,
+        rounding_error=lambda readings: sum_error([readings[:-1], readings[1:]]),
         debug_pass=True,
         large_inputs=lambda rng, n: series(rng, [n + 1]),
         hints=(

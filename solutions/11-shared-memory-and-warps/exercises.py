@@ -17,6 +17,7 @@ from cuda_clinic.exercises import (
     rescaled,
     shares_the_work,
     spanning,
+    sum_error,
 )
 
 Inputs = Iterator[dict[str, Any]]
@@ -72,6 +73,7 @@ EXERCISES = (
         reference=lambda image: image - image[:, ::-1],
         rules=(PARALLEL,),
         atol=1e-4,
+        rounding_error=lambda image: sum_error([image, image[:, ::-1]]),
         images=True,
         large_inputs=lambda rng, n: images(rng, [(n, 2), (2, min(n, 2000))]),
         hints=(

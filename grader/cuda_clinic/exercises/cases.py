@@ -27,7 +27,7 @@ class Case:
     inputs: dict[str, Any]
     expected: dict[str, np.ndarray]
     is_edge: bool = False
-    rounding_error: dict[str, np.ndarray] = field(default_factory=dict)  # added to the tolerance of these outputs
+    rounding_error: dict[str, np.ndarray] = field(default_factory=dict)  # in place of `atol`, for these outputs
 
     def invocation(self, **how: Any) -> Invocation:
         return Invocation(tuple(map(Argument.of, self.inputs.values())), **{"refilled": self.is_edge, **how})

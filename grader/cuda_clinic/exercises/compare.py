@@ -29,7 +29,7 @@ def _flatten(outputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def matches(
-    exercise: Exercise, expected: np.ndarray, actual: np.ndarray, slack: np.ndarray | float = 0
+    exercise: Exercise, expected: np.ndarray, actual: np.ndarray, atol: np.ndarray | None = None
 ) -> np.ndarray | None:
     """Which elements agree; None when the two cannot be laid side by side."""
     if expected.ndim == 0 and actual.size == 1:
@@ -38,8 +38,8 @@ def matches(
         return None
     with np.errstate(all="ignore"):
         if expected.dtype.kind in "fc":
-            atol = exercise.atol + np.nan_to_num(slack)
-            return np.asarray(np.isclose(actual, expected, exercise.rtol, atol, equal_nan=True))
+            absolute = exercise.atol if atol is None else np.nan_to_num(atol)
+            return np.asarray(np.isclose(actual, expected, exercise.rtol, absolute, equal_nan=True))
         same = actual == expected
         if actual.dtype.kind in "fc":  # `==` rounds a large integer to a float first
             same &= actual.real.astype(expected.dtype) == expected
@@ -50,15 +50,15 @@ def compare(
     exercise: Exercise,
     expected: Mapping[str, np.ndarray],
     actual: Mapping[str, np.ndarray],
-    slack: Mapping[str, np.ndarray] | None = None,
+    atols: Mapping[str, np.ndarray] | None = None,
 ) -> Difference | None:
-    """The first way in which `actual` is wrong. `slack` widens the tolerance of the float outputs that it names."""
+    """The first way in which `actual` is wrong. `atols` replace `atol` for the outputs that they name."""
     given = _flatten(actual)
     for name, wanted in _flatten(expected).items():
         got = given.get(name)
         if got is None or got.dtype.kind not in "biufc":
             return Difference("dtype", f"The answer gave no numbers for `{name}`, where {wanted.dtype} was expected.")
-        same = matches(exercise, wanted, got, (slack or {}).get(name, 0))
+        same = matches(exercise, wanted, got, (atols or {}).get(name))
         if same is None:
             message = f"`{name}` has shape {got.shape}, where {wanted.shape} was expected."
             return Difference("shape", message, Mismatch(name, wanted, got, None, exercise.images))

@@ -106,7 +106,7 @@ class Exercise:
     sampled_inputs: Inputs | None = None
     edge_inputs: EdgeInputs | None = None
     edge_count: int = 72  # how many of them combine sizes and patterns; make it less where each call is slow
-    # Called as `reference` is, for edge inputs, whose terms may cancel. It gives what to add to each tolerance.
+    # Called as `reference` is, for edge inputs, whose terms may cancel. What it gives takes the place of `atol`.
     rounding_error: Callable[..., Any] | None = None
     # The exceptions to a lesson's `host_only_copies`.
     host_prepares: tuple[str, ...] = ()  # the input arrays from which the host may compute, such as links or offsets

@@ -15,7 +15,6 @@ _LARGEST_BLOCK = 1024
 _FOR_EVERYONE = 1 << 16, 1 << 14  # past 16 bits; and past shared memory, for an answer that met a limit at the first
 _LARGEST_SIZE = 1 << 22
 _MOST_SIZES = 3
-_TERMS_FOR_A_THREAD = 257  # enough to overflow a count in 8 bits, or a sum of bytes in 16
 _MULTIPROCESSORS = 132  # of the emulated GPU
 _CONSTANT = re.compile(r"(?<![\w.])(?:0x[0-9a-f]{1,8}|\d[\d_]{0,9})u?l*(?:\s*(?:<<|\*\*|\*)\s*\d{1,7})*(?![\w.])", re.I)
 _NUMBER = re.compile(r"(?<![\w.])\d{1,20}\.?\d*(?:e[-+]?\d{1,2})?", re.I)
@@ -23,7 +22,7 @@ _COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
 _FACTOR = re.compile(r"\b\d+\s*\*\s*\w+\[|(?<!/)/\s*\d+")  # a weight or a divisor
 _NARROW = re.compile(r"(?:\bshort|int16_t)(?:\s+\w+\s*[=,)]|\s*\))|int16\(|(?:arange|astype)\(.*int16")
 _16_BITS = re.compile(r"\bu?short\d?\b|int16|['\"][iu]2['\"]|\b__half|float16")
-_FLOAT = re.compile(r"\bfloat[234]?\b|float32")
+_FLOAT = re.compile(r"\b(?:float|double)[234]?\b|float(?:32|64)")
 _BYTE_COUNTER = re.compile(r"(?:\bchar|int8_t)\s+\w+\s*(?:\[|=\s*0\b)")
 _DEFINED = re.compile(r"(?:(?<=#define )|\b(?=\w+(?:, \w+)*\s*=[^=]))\w+")
 _CAP = re.compile(r"\b(?:min|minimum|clamp)\b|\.clip\(|[<>][^;]*(?:\?|\belse\b)|\bif\b[^;]*>")
@@ -54,11 +53,10 @@ def suspect_sizes(
     """
     whole, host = _code(source, language)
     limits = _constants(_FACTOR.sub(" ", whole))
-    if _FLOAT.search(whole) and dtypes and all(dtype.kind in "biu" for dtype in dtypes):
-        limits.add(_LARGEST_SIZE // 2)  # a float holds the subtotal of many thousands exactly
-    if _has_narrow_type(whole, dtypes):  # in a fixed grid, each thread's own subtotal grows with the input
-        limits.add(min(_TERMS_FOR_A_THREAD * threads_of_fixed_grid(traces), _LARGEST_SIZE // 2))
     widths = {max(launch.block) for trace in traces for launch in trace.launches}
+    may_outgrow_block = len(widths) > 2 and max(widths) < _LARGEST_BLOCK
+    if may_outgrow_block or _has_narrow_type(whole, dtypes):
+        limits.add(_LARGEST_SIZE // 2)
     limits |= {cap * width for cap in _caps(host) for width in widths}
     larger = sorted((limit for limit in limits if _FOR_EVERYONE[0] < limit < _LARGEST_SIZE), reverse=True)
     return [limit + 2 for limit in (*larger[:_MOST_SIZES], *_FOR_EVERYONE)]
@@ -70,11 +68,12 @@ def written_numbers(source: str) -> tuple[float, ...]:
 
 
 def _has_narrow_type(text: str, dtypes: Collection[np.dtype]) -> bool:
-    """Whether there is a variable of 8 or 16 bits, or a 16-bit array that the data do not explain."""
+    """Whether there is a narrow variable, a 16-bit array that the data do not explain, or a float among integers."""
     return bool(
         _NARROW.search(text)
         or (dtypes and _16_BITS.search(text) and all(dtype.itemsize != 2 for dtype in dtypes))
         or _BYTE_COUNTER.search(text)
+        or (dtypes and _FLOAT.search(text) and all(dtype.kind in "biu" for dtype in dtypes))
     )
 
 

@@ -18,13 +18,16 @@ from cuda_clinic.exercises.cases import (
 )
 from cuda_clinic.exercises.declare import Exercise, Rule
 from cuda_clinic.exercises.lessons import LessonFolder
+from cuda_clinic.exercises.limits import CountRule
 from cuda_clinic.exercises.proof.kernel_work import KernelProof
+from cuda_clinic.exercises.proof.muted import is_computed_without_kernels
 from cuda_clinic.exercises.sizes import suspect_sizes, threads_of_fixed_grid
 from cuda_clinic.exercises.verdict import Example, Verdict
 from cuda_clinic.findings import KINDS, Backend, Call, Finding, Run, distinct
 from cuda_clinic.runner import Invocation, Job, Runner
-from cuda_clinic.trace import Coverage
+from cuda_clinic.trace import Coverage, Probes
 
+_NOTHING_MORE = Probes(pictures=False)
 _MOST_BLOCKS = 65_535  # along y and z
 _AT_OUR_LIMIT = re.compile(r"^Stopped|OutOfMemory|MemoryError|MemoryAllocation|OUT_OF_MEMORY|bad_alloc")
 # Errors that a GPU raises for reasons outside the program.
@@ -44,6 +47,7 @@ class Trial:
         self.runner, self.lesson, self.exercise, self.blank = runner, lesson, exercise, blank
         self.cases = draw_cases(lesson, exercise, blank.seed)
         self.proof = KernelProof(lesson, exercise, self.cases, blank.seed)
+        self._rules = rules
         ruled = replace(exercise, rules=tuple(rules))
         self.job = make_job(lesson, ruled, blank.source, [case.invocation() for case in self.cases])
         self.further = Coverage()  # of the runs on other inputs than `cases`
@@ -129,17 +133,30 @@ class Trial:
         edges = draw_edge_cases(self.lesson, self.exercise, self.blank.seed, self.blank.source)
         if not edges:
             return found
-        run = self._run(self.job, edges)
+        needs_pictures = any(rule.on_edge_inputs and not isinstance(rule, CountRule) for rule in self._rules)
+        run = self._run(self.job, edges, replace(self.job.probes, pictures=needs_pictures))
         if not run.calls:
             return replace(found, doubt=f"It could not be started again for further inputs: {run.error}")
-        if _AT_OUR_LIMIT.search(run.calls[-1].error or "") and not _is_endless(run.calls[-1]):
+        last = run.calls[-1]
+        if any("too much work" in finding.headline for finding in last.findings):
             edges = edges[: len(run.calls) - 1]  # an answer that is merely slow is judged on those that it finished
+        elif _AT_OUR_LIMIT.search(last.error or ""):
+            return replace(
+                found, doubt=f"With {_sizes(edges[len(run.calls) - 1])}, it reached a limit on time or memory."
+            )
+        elif not needs_pictures and assess(self.exercise, edges, run).faults:
+            run = self._run(self.job, edges, self.job.probes)
         self._first_run = replace(found.run, calls=(*found.run.calls[: len(self.cases)], *run.calls))
         self.cases = [*self.cases, *edges]
         self.job = replace(self.job, invocations=tuple(case.invocation() for case in self.cases))
         more = assess(self.exercise, self.cases, self._first_run)
         self._note_tolerated(more, more.tolerated)
-        return replace(more, faults=tuple(sorted(more.faults, key=self._plainness)), doubt=more.doubt or found.doubt)
+        faults = more.faults or [
+            Fault("not-from-kernel", "No kernel ran for this input, so the host computes the result.", number)
+            for number, (case, call) in enumerate(zip(self.cases, self._first_run.calls, strict=False))
+            if not more.doubt and is_computed_without_kernels(self.exercise, case, call)
+        ]
+        return replace(more, faults=tuple(sorted(faults, key=self._plainness)), doubt=more.doubt or found.doubt)
 
     def _plainness(self, fault: Fault) -> tuple[bool, int]:
         """A finding comes before a wrong value, and then the smallest input."""
@@ -189,8 +206,9 @@ class Trial:
     def _try(self, found: Assessment, job: Job, cases: Sequence[Case], when: str, clue: str = "") -> Assessment:
         return self._add(found, self._run(job, cases), cases, when, clue)
 
-    def _run(self, job: Job, cases: Sequence[Case]) -> Run:
-        return self.runner.execute(replace(job, invocations=tuple(case.invocation() for case in cases)), "emulator")
+    def _run(self, job: Job, cases: Sequence[Case], probes: Probes = _NOTHING_MORE) -> Run:
+        invocations = tuple(case.invocation() for case in cases)
+        return self.runner.execute(replace(job, invocations=invocations, probes=probes), "emulator")
 
     def _add(self, found: Assessment, run: Run, cases: Sequence[Case], when: str, clue: str = "") -> Assessment:
         """Add what one more run on the emulator shows.
@@ -268,10 +286,6 @@ def _within_limits(run: Run) -> int:
         if is_beyond_us or any(max(grid[1:]) > _MOST_BLOCKS for grid in grids):
             return number
     return len(run.calls)
-
-
-def _is_endless(call: Call) -> bool:
-    return any(finding.kind == "timeout" for finding in call.findings)
 
 
 def _sizes(case: Case) -> str:

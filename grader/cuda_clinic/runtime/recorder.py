@@ -26,6 +26,7 @@ _FIRST_HOST_ID = 1 << 30
 class Recorder:
     def __init__(self, memory: Memory, host: Host) -> None:
         self._memory, self._host = memory, host
+        self.has_pictures = True
         self.gpu = 0  # the one that the program has chosen
         self._reset()
 
@@ -81,7 +82,7 @@ class Recorder:
             self._steps.append(Step("wait", line, failed=failed))
 
     def copied(self, target: int, source: int, nbytes: int, line: int | None, failed: bool = False) -> None:
-        if self._admit("copy", failed):
+        if self.has_pictures and self._admit("copy", failed):
             place = self._place(target)
             pointers = () if failed or place is None else self._pointers(place, self._inside(place))
             block, origin = self._id(place), self._id(self._place(source))
@@ -89,7 +90,7 @@ class Recorder:
 
     def reach(self, arguments: Sequence[Argument], are_pointers: Sequence[bool]) -> tuple[Pointer, ...]:
         """A launch's arguments and the pointers in what they lead to. Ask before the kernel changes any."""
-        if not self.wants_launches:
+        if not (self.has_pictures and self.wants_launches):
             return ()
         found = [arrow for pair in zip(arguments, are_pointers, strict=True) for arrow in self._argument(*pair)]
         pointers = list(self._pointers(None, found))
@@ -124,7 +125,7 @@ class Recorder:
         if not self._admit("launch", failed):
             return
         self._touched += sum(touches.writes.size for touches in launch.touches)
-        if self._touched > _MOST_TOUCHED and self._counts["launch"] > 1 and not failed:
+        if not self.has_pictures or (self._touched > _MOST_TOUCHED and self._counts["launch"] > 1 and not failed):
             launch = replace(launch, touches=())
         launch = replace(launch, touches=tuple(each for each in launch.touches if self._mention(each.block)))
         self._steps.append(Step("launch", line, launch=launch, pointers=pointers, failed=failed, gpu=self.gpu))
@@ -168,7 +169,7 @@ class Recorder:
         for allocation in list(leaked)[:_MOST_LEAKS]:
             self._id(allocation)
         blocks = tuple(_block(number, place, place in leaked) for place, number in self._ids.items())
-        trace = Trace(blocks, tuple(self._steps), self._omitted, timed=self.timed)
+        trace = Trace(blocks if self.has_pictures else (), tuple(self._steps), self._omitted, timed=self.timed)
         self._reset()
         self._host.renew()
         return trace

@@ -46,6 +46,7 @@ class Session:
 
     def attach(self, probes: Probes, finish: Callable[[], NoReturn]) -> None:
         """Before the program runs. `collect` puts what they record in the trace. `finish` reports and exits."""
+        self.runtime.recorder.has_pictures = probes.pictures
         if probes.counts:
             self._counts = Counts()
             self.runtime.probes.append(self._counts)

@@ -25,15 +25,18 @@ _LENGTHS = (
 )
 _SIDES = (1, 1, 2, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 40, 48, 63, 64, 65, 96, 127, 128, 129, 256, 257)
 _LONGEST, _LONGEST_SIDE = 4099, 1031
-_SHORT, _MIDDLING, _MIDDLING_SIDES = 3, 77, (11, 19)
+_SHORT, _MIDDLING, _MIDDLING_SIDES = 3, 277, (11, 19)
 _FLOAT_SIZES = 1e-12, 1e12  # products and squares of these still fit a float32
+_NEARLY_ONE = 1 - 2**-15, 1 + 2**-15
 _EXACT = 2**53
 
 
 @dataclass(frozen=True)
 class _Plan:
     row: int = 0
-    sizes: Literal["any", "least", "middling", "large"] | int = "any"  # a number: that length is long, the rest short
+    sizes: Literal["any", "least", "short", "middling", "large"] = "any"
+    longest: int | None = None  # the number of one size that is at its upper limit instead
+    shortest: int | None = None
     pattern: Pattern | None = None  # for every array and number
     changes: tuple[int, ...] = ()  # the draws that have changed so far in the chain
 
@@ -70,10 +73,10 @@ class Draw:
         options = [low, *(length for length in lengths if low < length <= most)]
         if self._plan.sizes == "any":
             return self._pick(options)
-        if self._plan.sizes == self._kinds.count("size") - 1:
-            return high
-        beside_long = 4 * middling if self._plan.pattern is patterns.even and lengths is _LENGTHS else _SHORT
-        wanted = {"least": low, "middling": middling, "large": options[-1]}.get(str(self._plan.sizes), beside_long)
+        number = self._kinds.count("size") - 1
+        if number in (self._plan.longest, self._plan.shortest):
+            return high if number == self._plan.longest else low
+        wanted = {"least": low, "short": _SHORT, "middling": middling, "large": options[-1]}[self._plan.sizes]
         return min(max(low, wanted), most)
 
     def shape(
@@ -90,7 +93,7 @@ class Draw:
         if self._plan.sizes == "any" and self._pick(range(7)) == 0:
             sides = [min(sides)] * 2
         most = 4 * area if self._plan.sizes == "large" else max(area, *sides)
-        while sides[0] * sides[1] > most and not isinstance(self._plan.sizes, int):
+        while sides[0] * sides[1] > most and self._plan.longest is None:
             longer = int(sides[1] >= sides[0])
             sides[longer] = max(side for side in _SIDES if side < sides[longer])
         return sides[0], sides[1]
@@ -139,7 +142,7 @@ class Draw:
 
     def _number(self, dtype: DTypeLike, low: float, high: float, near: Sequence[float]) -> Any:
         changes, values = self._start("number"), self._values(dtype, low, high, near, None)
-        fixed = [np.array(number) for number in np.unique(values.fit(values.usual_numbers))]
+        fixed = [np.array(number) for number in np.unique(values.fit(np.append(values.usual_numbers, _NEARLY_ONE)))]
         drawn = (patterns.even, patterns.everyday, patterns.below_one, patterns.any_magnitude, patterns.on_thresholds)
         options = [*fixed, *(pattern(values, ()) for pattern in drawn * 3)]
         if self._plan.pattern and not changes:
@@ -178,7 +181,10 @@ def _plans(kinds: Sequence[str], rows: int, ordinary: _Plan) -> Iterator[_Plan]:
     corners = [_Plan(sizes="large", pattern=patterns.even)]
     for pattern in (patterns.lowest, patterns.highest, patterns.zeros):
         corners += [_Plan(sizes="least", pattern=pattern), _Plan(sizes="middling", pattern=pattern)]
+    corners += [_Plan(sizes="middling", pattern=each) for each in (patterns.tiny, patterns.on_thresholds)]
     for number in range(kinds.count("size")):
-        corners += [_Plan(sizes=number, pattern=each) for each in (patterns.nearly_highest, patterns.even)]
+        corners.append(_Plan(sizes="short", longest=number, pattern=patterns.nearly_highest))
+        corners.append(_Plan(sizes="middling", longest=number, pattern=patterns.even))
+        corners.append(_Plan(sizes="middling", shortest=number, pattern=patterns.everyday))
     yield from (replace(plan, row=rows + number) for number, plan in enumerate(corners))
     yield from map(_Plan, range(rows))

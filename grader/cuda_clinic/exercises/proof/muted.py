@@ -64,6 +64,12 @@ def _doubt_about(exercise: Exercise, name: str, muted: Sequence[tuple[Case, Call
     return None
 
 
+def is_computed_without_kernels(exercise: Exercise, case: Case, call: Call) -> bool:
+    """Whether a right call launched nothing, though its result is no plain fill or copy."""
+    results = (expected for name in exercise.computed for _, expected in leaves(name, case.expected[name]))
+    return not call.trace.launches and any(_telling(case, each).sum() >= _NO_COINCIDENCE for each in results)
+
+
 def doubt_from_muted_calls(exercise: Exercise, muted: Sequence[tuple[Case, Call]]) -> Doubt | None:
     doubts = [doubt for name in exercise.computed if (doubt := _doubt_about(exercise, name, muted))]
     return max(doubts, key=lambda doubt: doubt.certain, default=None)

@@ -136,7 +136,8 @@ class Session(session.Session):
         return Finding("timeout", "error", self.host.line(), "\n".join(lines))
 
     def finish_call(self) -> None:
-        """Wait for the device, as the judge does after an answer has returned."""
+        """Wait for the device, as the judge does after an answer has returned, and go back to the first GPU."""
+        self.runtime.recorder.gpu = 0
         self.runtime.timeline.wait()
         calls.show_printed(self._state)
 
