@@ -40,9 +40,11 @@ def call_keeping_x(answer: Callable[..., Any], x: np.ndarray) -> Any:
     result = answer(x)
     if not np.array_equal(x, before):
         raise AssertionError("The caller's `x` was changed. The result belongs in a new array.")
-    kept = np.array(result)
+    if isinstance(result, np.ndarray) and np.shares_memory(result, x):
+        raise AssertionError("The caller's `x` was returned. The result belongs in a new array.")
+    kept = result.copy() if isinstance(result, np.ndarray) else None
     answer(x // 2)
-    if not np.array_equal(result, kept):
+    if kept is not None and not np.array_equal(result, kept):
         raise AssertionError("A later call changed the array that an earlier one returned. Each result needs its own.")
     return result
 

@@ -80,11 +80,11 @@ def sends_the_planes_together(trace: Trace, inputs: Mapping[str, Any]) -> bool:
     return not trace.launches or max(copies, default=0) >= inputs["planes"].nbytes
 
 
-def any_planes(draw: Draw, depth: int = 4) -> dict[str, Any]:
+def any_planes(draw: Draw, depth: int = 4, least_samples: int = 1) -> dict[str, Any]:
     height, width = draw.shape(area=4200)
     light = draw.array((3 * depth, height, width), np.uint16).reshape(3, depth, height, width)
     counts = draw.array((depth, height, width), np.uint16)
-    counts[draw.rng.integers(depth)] += ~counts.any(axis=0)
+    counts[draw.rng.integers(depth)] += ~counts.any(axis=0) & bool(least_samples)
     return {"planes": np.concatenate([light, counts[None]])}
 
 
@@ -130,7 +130,7 @@ EXERCISES = (
         function="sample_counts",
         points=3,
         inputs=four_exposures,
-        edge_inputs=any_planes,
+        edge_inputs=lambda draw: any_planes(draw, least_samples=0),
         edge_count=36,
         reference=sample_counts,
         forbid=("leak",),

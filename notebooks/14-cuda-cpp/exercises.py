@@ -66,11 +66,12 @@ def pixels_and_curves(rng: np.random.Generator, sizes: Sizes = SIZES) -> Inputs:
 def call_amplify_on(answer: Any, x: np.ndarray, gain: float, gpu: int, missing_gpu: int) -> np.ndarray:
     gpu %= answer.gpus
     y = np.full_like(x, np.nan)
-    status = answer(missing_gpu, x, y, x.size, gain)
-    assert status == INVALID_DEVICE, (
-        f"There is no GPU {missing_gpu}, so `amplify_on` must return CUDA's code for that, "
-        f"cudaErrorInvalidDevice ({INVALID_DEVICE}). It returned {status}."
-    )
+    for _ in range(2):
+        status = answer(missing_gpu, x, y, x.size, gain)
+        assert status == INVALID_DEVICE, (
+            f"There is no GPU {missing_gpu}, so `amplify_on` must return CUDA's code for that, "
+            f"cudaErrorInvalidDevice ({INVALID_DEVICE}). It returned {status}."
+        )
     assert np.isnan(y).all(), f"There is no GPU {missing_gpu}, so `amplify_on` must leave `y` alone. It changed `y`."
     status = answer(gpu, x, y, x.size, gain)
     stale = " That is the code of the call before this one. Does CUDA still remember it?"

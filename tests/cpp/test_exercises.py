@@ -64,6 +64,8 @@ CASES = {
         "failed",
         "out-of-bounds",
     ),
+    "reads past an argument": (("return n;", "return n + 0 * *(volatile float*)(x + n);"), "failed", "out-of-bounds"),
+    "writes past an argument": (("return n;", "y[n] = 0; return n;"), "failed", "out-of-bounds"),
     "leak": (("cudaFree(d_x);", ""), "failed", "leak"),
     "host's work": (
         ("x[i] *= factor", "x[i] += 0 * factor", "cudaFree(d_x);", f"cudaFree(d_x); {ON_THE_HOST}"),
@@ -97,6 +99,14 @@ def verdict_for(runner, folder, name, on):
 @pytest.mark.parametrize("name", CASES)
 def test_on_the_emulator(runner, tmp_path, name):
     verdict_for(runner, tmp_path, name, "emulator")
+
+
+def test_a_reset_is_no_way_to_free(runner, tmp_path):
+    lesson = make_lesson(tmp_path, LESSON)
+    source = ANSWER.replace("cudaFree(d_x);", "cudaDeviceReset();")
+    verdict = judge(runner, lesson, lesson.exercises[0], source, "emulator", seed=1)
+    assert verdict.reasons == ("leak",)
+    assert "`cudaDeviceReset` does not count" in verdict.findings[0].message
 
 
 @pytest.mark.gpu

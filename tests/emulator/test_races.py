@@ -118,6 +118,14 @@ PAIRS = {
         "s[t] = 0; __syncthreads(); atomicMax(s, x[i]); $\n if (!t) atomicMax(y, s[0]);  // here",
     ),
     "spreading in place": pair("x", "y", "if (x[i + 1] == 9)\n $[i] = 9;  // here"),
+    "cleared by an exchange": pair(
+        "",
+        "__syncthreads();",
+        "atomicExch(s + t, 0); $\n atomicAdd(s + n - 1 - t, 1);  // here\n __syncthreads(); y[t] = s[t];",
+    ),
+    "a flag that is polled by adding": pair(
+        "", "x[t] = ", "if (t == 0) atomicExch(flag, 1);\n if (t == 40) $atomicAdd(flag, n);  // here"
+    ),
     "block atomic across blocks": pair("atomicAdd_block", "atomicAdd", "$(y, 1);  // here", grid=2),
     "block atomic on each block's own cell": pair("0", "blockIdx.x", "atomicMax_block(y + $, t);  // here", grid=3),
     "block atomic against a device atomic": pair(

@@ -48,9 +48,9 @@ def test_a_buffer_that_is_kept_and_refilled_passes(verdict_on):
 @pytest.mark.parametrize(
     ("edits", "size", "reason"),
     [
-        ((BLOCKS, f"min({BLOCKS}, 100)", "cp.empty", "cp.zeros"), "3,202", "values"),
-        (("cp.empty(n,", "cp.empty(1 << 12,", "y.get()", "y[:n].get()"), "4,098", "out-of-bounds"),
-        (("int i =", "unsigned short i ="), "65,538", "uninitialized-read"),
+        ((BLOCKS, f"min({BLOCKS}, 100)", "cp.empty", "cp.zeros"), "65,538", "values"),
+        (("cp.empty(n,", "cp.empty(1 << 17,", "y.get()", "y[:n].get()"), "131,074", "out-of-bounds"),
+        (("int i =", "unsigned short i ="), "2,097,154", "uninitialized-read"),
     ],
     ids=["capped grid", "fixed buffer", "narrow index"],
 )
@@ -79,11 +79,11 @@ def test_running_out_of_memory_at_a_suspect_size_costs_nothing(verdict_on, error
 @pytest.mark.parametrize(
     ("kernel", "dtype", "sizes"),
     [
-        ("unsigned short totals[4];", "i4", [257 * 1024 + 2, 65538]),
-        ("float* sums;", "i4", [257 * 1024 + 2, 65538]),
-        ("unsigned char counts[16];", "u1", [257 * 1024 + 2]),
-        ("const short* samples;", "i2", []),
-        ("float* sums;", "f4", []),
+        ("unsigned short totals[4];", "i4", [2**21 + 2, 65538]),
+        ("float* sums;", "i4", [2**21 + 2, 65538]),
+        ("unsigned char counts[16];", "u1", [2**21 + 2, 65538]),
+        ("const short* samples;", "i2", [65538]),
+        ("float* sums;", "f4", [65538]),
     ],
 )
 def test_a_type_that_is_narrower_than_the_data_suggests_a_long_sum(kernel, dtype, sizes):
@@ -93,6 +93,20 @@ def test_a_type_that_is_narrower_than_the_data_suggests_a_long_sum(kernel, dtype
 def test_a_capped_grid_with_a_loop_passes(verdict_on):
     source = edited(BLOCKS, f"min({BLOCKS}, 100)", "if (i < n)", "for (; i < n; i += gridDim.x * 32)")
     assert verdict_on(source).status == "passed"
+
+
+def test_a_block_that_grows_with_the_input_meets_a_size_that_outgrows_it(verdict_on):
+    square = edited(
+        f"({BLOCKS},), (32,)", "(side,), (side,)", "    y = cp.empty", "    side = int(n**0.5) + 1\n    y = cp.empty"
+    )
+    verdict = verdict_on(square)
+    assert verdict.reasons[0] == "launch-config"
+    assert verdict.message.startswith("With `x` of 2,097,154 elements: ")
+
+
+def test_shared_memory_that_grows_with_the_input_is_outgrown(verdict_on):
+    verdict = verdict_on(edited("np.int32(n)))", "np.int32(n)), shared_mem=x.nbytes)"))
+    assert (verdict.status, verdict.reasons[0]) == ("failed", "launch-config")
 
 
 def test_a_limit_of_cuda_itself_is_not_held_against_an_answer(verdict_on):
@@ -109,7 +123,7 @@ def test_a_limit_of_cuda_itself_is_not_held_against_an_answer(verdict_on):
         ("blocks = min(blocks, 4 * attributes['MultiProcessorCount'])", 4 * 132 * 256),
         ("MOST, SPARE = 2048, 9\nblocks = min(blocks, MOST)", 2048 * 256),
         ("room = 64 * 1_024", 65536),
-        ("index = np.arange(n, dtype=np.int16)", 257 * 1024),
+        ("index = np.arange(n, dtype=np.int16)", 2**21),
     ],
 )
 def test_the_limits_that_a_host_suggests(host, largest):
@@ -118,20 +132,21 @@ def test_the_limits_that_a_host_suggests(host, largest):
 
 def test_a_cap_in_cpp_is_looked_for_outside_the_kernels():
     kernel = "__global__ void k(int* y) {\n    y[0] = min(y[0], 900);\n}\n"
-    assert suspect_sizes(kernel, "cpp", TRACES) == []
-    assert suspect_sizes(kernel + "int f(int b) { return b > 64 ? 64 : b; }", "cpp", TRACES) == [64 * 256 + 2]
+    assert suspect_sizes(kernel, "cpp", TRACES) == [65538]
+    assert suspect_sizes(kernel + "int f(int b) { return b > 64 ? 64 : b; }", "cpp", TRACES) == [65538, 64 * 256 + 2]
 
 
-def test_an_ordinary_answer_costs_no_further_run():
+def test_an_ordinary_answer_meets_one_large_size():
     extras = "# up to 100000\nx = 1e9 + 2000.5\nif __name__ == '__main__':\n    triple(np.ones(min(5000, 9)))\n"
-    assert suspect_sizes(ANSWER + extras, "python", TRACES) == []
+    assert suspect_sizes(ANSWER + extras, "python", TRACES) == [65538]
 
 
 @pytest.mark.parametrize("path", sorted(NEARLY_RIGHT.glob("*.txt")), ids=lambda path: path.stem)
-def test_an_answer_that_is_wrong_only_at_a_stated_limit_fails(runner, path):
+def test_an_answer_that_is_wrong_only_on_rare_inputs_fails(runner, path):
     source = path.read_text()
     id = source.split()[1]
     (lesson,) = (each for each in load_lessons(bundled("solutions")) if id in {one.id for one in each.exercises})
     verdict = judge(runner, lesson, lesson.exercise(id), source, "emulator", seed=7)
     assert verdict.status == "failed"
-    assert not {"error", "compile-error", "no-function"} & set(verdict.reasons)
+    assert not {"compile-error", "no-function"} & set(verdict.reasons)
+    assert "stopped the answer" not in verdict.message

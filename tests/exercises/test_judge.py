@@ -262,7 +262,7 @@ def test_a_fixed_grid_meets_an_input_that_outgrows_it(hear, runner):
     striding = fixed.replace("if (i < n)", "for (; i < n; i += 7 * 32)")
     for source in (ANSWER, striding):
         assert hear(source, declared={"large_inputs": large}).status == "passed"
-    assert sizes == [225]
+    assert sizes == [65_538, 225, 65_538]
     verdict = hear(fixed, "gpu", runner=MockGpuRunner(runner, lambda run, reuse: run), declared={"large_inputs": large})
     assert verdict.status == "failed"
     assert verdict.message.startswith("With `x` of 225 elements, for a grid that stays at 224 threads: 1 of the 225")

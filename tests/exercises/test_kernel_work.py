@@ -43,6 +43,7 @@ PEAKS = """int u = i % c, v = i / c; bool peak = a[i] > b;
 MEANS = "for (int k = 0; k < b; k++) y[i] += a[i * b + k]; y[i] /= b"
 '''
 SEED = 3
+NO_OTHER_INPUTS = {"large_inputs": None, "edge_inputs": None}
 HEADS = {
     "first-index": "squares(x)",
     "first-cover": "to_fahrenheit(x)",
@@ -204,7 +205,7 @@ def test_an_output_that_only_some_inputs_write_is_still_the_kernels(verdict_of):
         for _ in range(6):
             yield {"x": rng.uniform(0, 1.03, 32).astype(np.float32)}
 
-    declared = {"inputs": one_outlier_or_none, "reference": lambda x: x > 1}
+    declared = {"inputs": one_outlier_or_none, "reference": lambda x: x > 1, **NO_OTHER_INPUTS}
     assert verdict_of("first-cover", "return run('if (a[i] > 1) y[i] = 1', 32, 'B', x)", **declared).status == "passed"
 
 
@@ -212,7 +213,7 @@ def test_a_filters_output_must_stand_in_the_kernels_memory(verdict_of):
     def numbers(rng):
         yield {"x": rng.uniform(-1, 1, 100).astype(np.float32)}
 
-    declared = {"inputs": numbers, "reference": lambda x: x[x > 0]}
+    declared = {"inputs": numbers, "reference": lambda x: x[x > 0], **NO_OTHER_INPUTS}
     by_kernel = (
         "run('for (int k = 0; k < 100; k++) if (a[k] > 0) y[(int)++y[0]] = a[k]', 1, 'f', x, y=cp.zeros(101, 'f'))"
     )
@@ -220,6 +221,14 @@ def test_a_filters_output_must_stand_in_the_kernels_memory(verdict_of):
     assert verdict_of("first-cover", honest, **declared).status == "passed"
     by_host = "return x[run('y[i] = a[i] > 0', 100, '?', x).get()]"
     assert verdict_of("first-cover", by_host, **declared).status == "unchecked"
+
+
+def test_a_host_that_computes_again_what_a_kernel_has_is_not_passed(verdict_of):
+    both = "s = run('y[i] = a[i] * 1.8f', x.shape, 'f', x); y = run('y[i] = a[i] + 32', x.shape, 'f', s); return "
+    assert verdict_of("first-cover", both + "y").status == "passed"
+    verdict = verdict_of("first-cover", both + "s.get() + np.float32(32)")
+    assert verdict.status == "unchecked"
+    assert "stays right when the kernels' results for it are spoiled" in verdict.message
 
 
 def test_a_twin_keeps_shapes_and_scalars_and_the_promises_of_its_inputs(exercises):

@@ -52,7 +52,10 @@ GUILTY = {
         "Body b": ["np.zeros(1, 'f4,f8')"],
     },
     "warning[argument-mismatch]": {"int n": ["True"], "float f": ["0", "0.0"]},
-    "warning[layout-mismatch]": {"int* p": ["cp.zeros((2, 2), 'i4', order='F')", "cp.zeros(4, 'i4')[::-1]"]},
+    "warning[layout-mismatch]": {
+        "int* p": ["cp.zeros((2, 2), 'i4', order='F')", "cp.zeros(4, 'i4')[::-1]"],
+        "Padded* p": ["cp.zeros(2, 'f8,f8')"],  # its two ints may be the halves of the first double
+    },
 }
 
 

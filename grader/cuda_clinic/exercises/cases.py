@@ -4,6 +4,7 @@ import copy
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,9 +61,13 @@ def draw_large_cases(lesson: LessonFolder, exercise: Exercise, seed: int, size: 
     inputs = exercise.large_inputs
     if inputs is None or size > MAX_OUTPUT_BYTES // 4:
         return []
-    cases = _cases(lesson, exercise, lambda: inputs(generator(exercise, seed, 0), size))
     widest = MAX_OUTPUT_BYTES // 8  # an answer may return doubles
-    return [case for case in cases if all(each.size <= widest for each in case.expected.values())]
+    for length in (size, size // 2 + 1):  # an image of two such rows still has `size` elements
+        cases = _cases(lesson, exercise, partial(inputs, generator(exercise, seed, 0), length))
+        fitting = [case for case in cases if all(each.size <= widest for each in case.expected.values())]
+        if fitting or not cases or size > widest:
+            break
+    return fitting
 
 
 def draw_sampled_cases(lesson: LessonFolder, exercise: Exercise, seed: int) -> list[Case]:

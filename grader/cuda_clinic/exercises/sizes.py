@@ -12,7 +12,7 @@ from cuda_clinic.magic import without_magic
 from cuda_clinic.trace import Trace
 
 _LARGEST_BLOCK = 1024
-_FOR_EVERYONE = 1 << 16, 1 << 14  # past 16 bits; and past shared memory, for an answer that met a limit at the first
+_FOR_EVERYONE = 1 << 16  # past 16 bits, and past a block's shared memory
 _LARGEST_SIZE = 1 << 22
 _MOST_SIZES = 3
 _MULTIPROCESSORS = 132  # of the emulated GPU
@@ -45,7 +45,7 @@ def threads_of_fixed_grid(traces: Sequence[Trace]) -> int:
 def suspect_sizes(
     source: str, language: Language, traces: Sequence[Trace], dtypes: Collection[np.dtype] = ()
 ) -> list[int]:
-    """Sizes just past the limits that the answer's text suggests, and then those for every answer. Largest first.
+    """Sizes just past the limits that the answer's text suggests, and one for every answer. Largest first.
 
     A larger limit has to be written down: as a buffer's length, a narrow type, or a cap on the number of blocks.
     The text only chooses what to try, so a number that means something else costs a run and no points.
@@ -58,8 +58,8 @@ def suspect_sizes(
     if may_outgrow_block or _has_narrow_type(whole, dtypes):
         limits.add(_LARGEST_SIZE // 2)
     limits |= {cap * width for cap in _caps(host) for width in widths}
-    larger = sorted((limit for limit in limits if _FOR_EVERYONE[0] < limit < _LARGEST_SIZE), reverse=True)
-    return [limit + 2 for limit in (*larger[:_MOST_SIZES], *_FOR_EVERYONE)]
+    suggested = sorted((limit for limit in limits if _LARGEST_BLOCK < limit < _LARGEST_SIZE), reverse=True)
+    return [limit + 2 for limit in sorted({*suggested[:_MOST_SIZES], _FOR_EVERYONE}, reverse=True)]
 
 
 def written_numbers(source: str) -> tuple[float, ...]:

@@ -8,28 +8,17 @@ import numpy as np
 
 from cuda_clinic.errors import MachineError
 from cuda_clinic.exercises.assessment import Assessment, Fault, assess
-from cuda_clinic.exercises.cases import (
-    Case,
-    draw_cases,
-    draw_edge_cases,
-    draw_large_cases,
-    draw_sampled_cases,
-    make_job,
-)
+from cuda_clinic.exercises.cases import draw_cases, make_job
 from cuda_clinic.exercises.declare import Exercise, Rule
+from cuda_clinic.exercises.further import EdgeRun, FurtherRuns, coverage_of
 from cuda_clinic.exercises.lessons import LessonFolder
-from cuda_clinic.exercises.limits import CountRule
 from cuda_clinic.exercises.proof.kernel_work import KernelProof
 from cuda_clinic.exercises.proof.muted import is_computed_without_kernels
-from cuda_clinic.exercises.sizes import suspect_sizes, threads_of_fixed_grid
 from cuda_clinic.exercises.verdict import Example, Verdict
 from cuda_clinic.findings import KINDS, Backend, Call, Finding, Run, distinct
 from cuda_clinic.runner import Invocation, Job, Runner
-from cuda_clinic.trace import Coverage, Probes
+from cuda_clinic.trace import Coverage
 
-_NOTHING_MORE = Probes(pictures=False)
-_MOST_BLOCKS = 65_535  # along y and z
-_AT_OUR_LIMIT = re.compile(r"^Stopped|OutOfMemory|MemoryError|MemoryAllocation|OUT_OF_MEMORY|bad_alloc")
 # Errors that a GPU raises for reasons outside the program.
 _GPU_TROUBLE = re.compile(
     r"OutOfMemory|MemoryAllocation|OUT_OF_MEMORY|ECC|Unavailable|UNAVAILABLE|NoDevice|NO_DEVICE|ErrorUnknown"
@@ -47,10 +36,9 @@ class Trial:
         self.runner, self.lesson, self.exercise, self.blank = runner, lesson, exercise, blank
         self.cases = draw_cases(lesson, exercise, blank.seed)
         self.proof = KernelProof(lesson, exercise, self.cases, blank.seed)
-        self._rules = rules
-        ruled = replace(exercise, rules=tuple(rules))
-        self.job = make_job(lesson, ruled, blank.source, [case.invocation() for case in self.cases])
-        self.further = Coverage()  # of the runs on other inputs than `cases`
+        self._ruled = replace(exercise, rules=tuple(rules))
+        self.job = make_job(lesson, self._ruled, blank.source, [case.invocation() for case in self.cases])
+        self._further_coverage = Coverage()  # of the runs on other inputs than `cases`
         self.tolerated: list[Fault] = []  # from all of the runs
         self._tolerated_findings: list[Finding] = []
         self._first_run = Run("emulator")
@@ -122,32 +110,22 @@ class Trial:
             unoptimised = self._assess(replace(self.job, debug=True), "emulator")
             if unoptimised.final_faults or (found.passed and unoptimised.doubt):
                 return replace(unoptimised, faults=(*unoptimised.final_faults, *found.faults), right=found.right)
-        tries = (self._try_other_architectures, self._try_large_inputs, self._try_sampled_inputs)
-        for further in (self._check_kernel_work, *tries, self._try_suspect_sizes):
-            if found.passed:
-                found = further(found)
-        return self._try_edge_inputs(found) if not found.faults and found.right == len(self.cases) else found
+        if found.passed:
+            found = self._check_kernel_work(found)
+        further = FurtherRuns(
+            self.runner, self.lesson, self._ruled, self.job, self.cases, self.blank.seed, self._note_tolerated
+        )
+        found = further.add_to(found)
+        self._further_coverage = further.coverage
+        is_right = not found.faults and found.right == len(self.cases)
+        return self._with_edge_inputs(found, further.edge_inputs()) if is_right else found
 
-    def _try_edge_inputs(self, found: Assessment) -> Assessment:
+    def _with_edge_inputs(self, found: Assessment, edges: EdgeRun) -> Assessment:
         """They join `cases`, so a failure shows its input, and a GPU is given them too."""
-        edges = draw_edge_cases(self.lesson, self.exercise, self.blank.seed, self.blank.source)
-        if not edges:
-            return found
-        needs_pictures = any(rule.on_edge_inputs and not isinstance(rule, CountRule) for rule in self._rules)
-        run = self._run(self.job, edges, replace(self.job.probes, pictures=needs_pictures))
-        if not run.calls:
-            return replace(found, doubt=f"It could not be started again for further inputs: {run.error}")
-        last = run.calls[-1]
-        if any("too much work" in finding.headline for finding in last.findings):
-            edges = edges[: len(run.calls) - 1]  # an answer that is merely slow is judged on those that it finished
-        elif _AT_OUR_LIMIT.search(last.error or ""):
-            return replace(
-                found, doubt=f"With {_sizes(edges[len(run.calls) - 1])}, it reached a limit on time or memory."
-            )
-        elif not needs_pictures and assess(self.exercise, edges, run).faults:
-            run = self._run(self.job, edges, self.job.probes)
-        self._first_run = replace(found.run, calls=(*found.run.calls[: len(self.cases)], *run.calls))
-        self.cases = [*self.cases, *edges]
+        if not edges.cases:
+            return replace(found, doubt=found.doubt or edges.doubt)
+        self._first_run = replace(found.run, calls=(*found.run.calls[: len(self.cases)], *edges.calls))
+        self.cases = [*self.cases, *edges.cases]
         self.job = replace(self.job, invocations=tuple(case.invocation() for case in self.cases))
         more = assess(self.exercise, self.cases, self._first_run)
         self._note_tolerated(more, more.tolerated)
@@ -156,7 +134,7 @@ class Trial:
             for number, (case, call) in enumerate(zip(self.cases, self._first_run.calls, strict=False))
             if not more.doubt and is_computed_without_kernels(self.exercise, case, call)
         ]
-        return replace(more, faults=tuple(sorted(faults, key=self._plainness)), doubt=more.doubt or found.doubt)
+        return replace(more, faults=tuple(sorted(faults, key=self._plainness)), doubt=found.doubt or more.doubt)
 
     def _plainness(self, fault: Fault) -> tuple[bool, int]:
         """A finding comes before a wrong value, and then the smallest input."""
@@ -170,73 +148,6 @@ class Trial:
 
     def _call_again(self, invocations: Sequence[Invocation]) -> Sequence[Call]:
         return self.runner.execute(replace(self.job, invocations=tuple(invocations)), "emulator").calls
-
-    def _try_other_architectures(self, found: Assessment) -> Assessment:
-        others = (90 if self.job.architecture == 80 else 80, 120) if self.exercise.any_architecture else ()
-        for other in others:
-            if found.passed:
-                job = replace(self.job, architecture=other)
-                found = self._try(found, job, self.cases, f"On a GPU of compute capability {other / 10}")
-        return found
-
-    def _try_large_inputs(self, found: Assessment) -> Assessment:
-        threads = threads_of_fixed_grid([call.trace for call in found.run.calls[: len(self.cases)]])
-        cases = draw_large_cases(self.lesson, self.exercise, self.blank.seed, threads + 1) if threads else []
-        if not cases:
-            return found
-        return self._try(found, self.job, cases, "With {sizes}", f", for a grid that stays at {threads:,} threads")
-
-    def _try_suspect_sizes(self, found: Assessment) -> Assessment:
-        """The largest of them that the answer gets through, where a limit of ours or of CUDA's grid costs nothing."""
-        traces = [call.trace for call in found.run.calls[: len(self.cases)]]
-        dtypes = {array.dtype for case in self.cases for array in (*case.arrays(), *case.expected.values())}
-        for size in suspect_sizes(self.blank.source, self.exercise.language, traces, dtypes):
-            if cases := draw_large_cases(self.lesson, self.exercise, self.blank.seed, size):
-                run = self._run(replace(self.job, blocks="auto"), cases)
-                within = _within_limits(run)
-                more = self._add(found, run, cases[:within], "With {sizes}") if within else found
-                if more.faults or (more.passed and within == len(cases)):
-                    return more
-        return found
-
-    def _try_sampled_inputs(self, found: Assessment) -> Assessment:
-        cases = draw_sampled_cases(self.lesson, self.exercise, self.blank.seed)
-        return self._try(found, replace(self.job, blocks="auto"), cases, "On a large input") if cases else found
-
-    def _try(self, found: Assessment, job: Job, cases: Sequence[Case], when: str, clue: str = "") -> Assessment:
-        return self._add(found, self._run(job, cases), cases, when, clue)
-
-    def _run(self, job: Job, cases: Sequence[Case], probes: Probes = _NOTHING_MORE) -> Run:
-        invocations = tuple(case.invocation() for case in cases)
-        return self.runner.execute(replace(job, invocations=invocations, probes=probes), "emulator")
-
-    def _add(self, found: Assessment, run: Run, cases: Sequence[Case], when: str, clue: str = "") -> Assessment:
-        """Add what one more run on the emulator shows.
-
-        `when` opens its messages, with the input's `{sizes}`. `clue` follows it, except in a symptom.
-        """
-
-        def opening(case: int | None, ending: str = clue) -> str:
-            return when.format(sizes=_sizes(cases[case or 0])) + ending
-
-        def told(fault: Fault) -> Fault:
-            message, symptom = (f"{opening(fault.case, ending)}: {fault.message}" for ending in (clue, ""))
-            return Fault(fault.reason, message, emulator_only=True, symptom=symptom)
-
-        more = assess(self.exercise, cases, run, rules=False)
-        self.further += _coverage(run.calls)
-        tolerated = [Fault(each.reason, f"{opening(each.case)}: {each.message}") for each in more.tolerated]
-        self._note_tolerated(more, tolerated)
-        if more.passed:
-            return found
-        stopped = next(
-            (k for k, call in enumerate(run.calls[: len(cases)]) if _AT_OUR_LIMIT.search(call.error or "")), None
-        )
-        if stopped is not None and not more.doubt:
-            return replace(found, doubt=f"{opening(stopped)}, it reached a limit on time or memory.")
-        faults = tuple(map(told, more.faults))
-        doubt = more.doubt and f"{opening(min(more.right, len(cases) - 1))}: {more.doubt}"
-        return replace(found, faults=faults, doubt=doubt, findings=(*found.findings, *more.findings))
 
     def _on_gpu(self, reuse: bool, retry: bool) -> Assessment:
         found = self._assess(self.job, "gpu", reuse)
@@ -266,7 +177,7 @@ class Trial:
             findings=distinct([*found.findings, *self._tolerated_findings]),
             stdout=decider.stdout,
             calls=min(len(decider.calls), len(self.cases)),
-            coverage=_coverage(calls[: len(self.cases)]) + self.further,
+            coverage=coverage_of(calls[: len(self.cases)]) + self._further_coverage,
             trace=calls[0].trace if calls else found.run.trace,
         )
         if found.faults:
@@ -274,33 +185,6 @@ class Trial:
         if found.doubt:
             return replace(verdict, message=f"{_about_values(found.right, len(self.cases))} {found.doubt}")
         return replace(verdict, status="passed", message=f"Right on every input: {len(self.cases)} tried.")
-
-
-def _within_limits(run: Run) -> int:
-    """How many calls came before the first that met a limit of ours, or had too many blocks along y or z."""
-    for number, call in enumerate(run.calls):
-        grids = [step.launch.grid for step in call.trace.steps if step.launch]
-        is_beyond_us = _AT_OUR_LIMIT.search(call.error or "") or any(
-            each.kind == "unsupported" for each in call.findings
-        )
-        if is_beyond_us or any(max(grid[1:]) > _MOST_BLOCKS for grid in grids):
-            return number
-    return len(run.calls)
-
-
-def _sizes(case: Case) -> str:
-    """Such as "`image` of 2 × 1,025 elements and `steps` = 3"."""
-    parts = []
-    for name, value in case.inputs.items():
-        if isinstance(value, np.ndarray) and value.ndim:
-            parts.append(f"`{name}` of {' × '.join(f'{length:,}' for length in value.shape)} elements")
-        elif isinstance(value, int | np.integer):
-            parts.append(f"`{name}` = {value:,}")
-    return " and ".join(parts) or "a larger input"
-
-
-def _coverage(calls: Sequence[Call]) -> Coverage:
-    return sum((call.trace.coverage for call in calls), Coverage())
 
 
 def _about_values(right: int, tried: int) -> str:

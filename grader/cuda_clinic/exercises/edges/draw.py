@@ -101,7 +101,7 @@ class Draw:
     def _values(
         self, dtype: DTypeLike, low: float | None, high: float | None, near: Sequence[float], least: float | None
     ) -> Values:
-        kind = np.dtype(dtype)
+        kind: np.dtype[Any] = np.dtype(dtype)
         if kind.kind == "f":
             least, top = least or _FLOAT_SIZES[0], min(_FLOAT_SIZES[1], float(np.finfo(kind).max))
             bottom = -top
@@ -129,7 +129,7 @@ class Draw:
         changes, values = self._start("array"), self._values(dtype, low, high, near, least)
         shape = tuple(map(int, np.atleast_1d(shape)))
         alike = [each for each in self._arrays if each.shape == shape]
-        copies: list[Pattern] = [lambda *_: alike[-1].astype(float)] * 2 if alike else [patterns.special_numbers]
+        copies = patterns.made_from(alike[-1]) if alike else ()
         array = values.fit((self._plan.pattern or self._pick([*copies, *patterns.PATTERNS]))(values, shape))
         inner = array.reshape(-1)[1:-1]
         if changes and inner.size:
@@ -165,7 +165,7 @@ def edge_inputs(
     inputs: EdgeInputs, rows: int, seed: Sequence[int], written: tuple[float, ...]
 ) -> Iterator[Mapping[str, Any]]:
     """`rows` is the number of calls in the Latin square, and `written` are the numbers in the answer's text."""
-    ordinary = _Plan(sizes="middling", pattern=patterns.everyday)
+    ordinary = _Plan(sizes="middling", pattern=patterns.even)
     first = Draw(ordinary, rows, seed, written)
     yield inputs(first)
     for plan in _plans(first._kinds, rows, ordinary):

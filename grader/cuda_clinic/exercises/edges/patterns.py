@@ -206,6 +206,12 @@ def mixed_runs(values: Values, shape: Shape) -> np.ndarray:
     return np.resize(_in_pieces(values, values.rng.integers(1, longest, 12).tolist()), shape)
 
 
+def made_from(other: np.ndarray) -> tuple[Pattern, ...]:
+    """For an array that has the shape of an earlier one: its equal, its reverse, and its negative."""
+    raw = other.astype(float)
+    return lambda *_: raw, lambda *_: np.flip(raw), lambda *_: -raw
+
+
 PATTERNS: tuple[Pattern, ...] = (
     *PLAIN,
     *(ascending, descending, mirrored, equal_rows, equal_columns, sparse, mixed_rows, mixed_columns, mixed_runs),

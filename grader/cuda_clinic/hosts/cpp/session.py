@@ -136,8 +136,8 @@ class Session(session.Session):
         return Finding("timeout", "error", self.host.line(), "\n".join(lines))
 
     def finish_call(self) -> None:
-        """Wait for the device, as the judge does after an answer has returned, and go back to the first GPU."""
-        self.runtime.recorder.gpu = 0
+        """Wait for the device, as the judge does after an answer has returned, and choose the last GPU, as a caller may."""
+        self.runtime.recorder.gpu = self._state.gpus - 1
         self.runtime.timeline.wait()
         calls.show_printed(self._state)
 
