@@ -119,7 +119,8 @@ def one_for_every(pixels: int) -> Callable[[np.ndarray], float]:
 def any_image(draw: Draw) -> dict[str, Any]:
     """In a third of them the limits apply, and much of the image lies in blocks that hang over its edge."""
     shape, limited = draw.shape(), tuple(draw.choice([64, 65, 71, 80, 95, 97, 127, 130]) for _ in range(2))
-    return {"image": draw.array(draw.choice([shape, shape, limited]), np.float32)}
+    shape = draw.choice([*[shape] * 22, *[limited] * 12, (1030, 64), (64, 1030)])
+    return {"image": draw.array(shape, np.float32)}
 
 
 def any_sales(draw: Draw) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def grey(padded: np.ndarray, width: int) -> np.ndarray:
 
 
 def corrected(loads: np.ndarray, corrections: np.ndarray) -> np.ndarray:
-    return loads + np.where(loads >= 1000, corrections[np.maximum(loads - 1000, 0)], 0)
+    return loads + np.where(loads >= 1000, corrections[np.maximum(loads, 1000) - 1000], 0)
 
 
 def uses_the_given_block(trace: Trace, inputs: Mapping[str, Any]) -> bool:

@@ -26,7 +26,7 @@ LONG = 300_007  # exposes a grid that grows only up to a limit
 # Readings and sensors. The last has more sensors than 16 bits can count.
 NETWORKS = ((5, 3), (1, 1), (64, 2), (65, 300), (1025, 7), (LONG, 70_001))
 TURNS = ((6, -30), (1, 0), (64, 45), (65, -360), (400, -725), (400, 100_000), (1025, -100_000), (LONG, -1))
-DAYS = ((2, 5), (1, 1), (3, 96), (2, 33), (1, 1024), (1025, 2))
+DAYS = ((2, 5), (1, 1), (3, 96), (2, 33), (1, 1024), (1, 1001), (1025, 2))
 TABLES = ((3, 4), (1, 1), (1, 64), (2, 65), (1025, 3), (2, LONG))
 MOST_STEPS = 5000
 CURVES = ((3, 4), (2, 1), (6, 13), (17, 4), (3, MOST_STEPS), (LONG // 3, 3))

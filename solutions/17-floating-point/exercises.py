@@ -91,6 +91,7 @@ def meter_logs(rng: np.random.Generator) -> Inputs:
     # From 2**24 on, floats are 2 apart, so each of these uses is lost whenever it arrives, and so is a warp's sum.
     opening = float(2**24 + 2 * rng.integers(1000))
     yield {"opening": opening, "uses": rng.uniform(0.025, 0.031, MOST_USES).astype(np.float32)}
+    yield {"opening": opening, "uses": rng.uniform(0.015, 0.0155, MOST_USES).astype(np.float32)}  # and two warps'
     uses = rng.uniform(0.025, 0.031, MOST_USES).astype(np.float32)
     uses[0] = opening  # the same again, where the large number is no opening reading
     yield {"opening": 0.0, "uses": uses}
@@ -140,6 +141,7 @@ def reports(
             # The most that rounding can lose: every later term is just too small to change the first.
             terms[1:5], terms[1:5, 0] = 0.99 * 2.0**-24, 1
             terms[3:5, -1] = -1
+            terms[6, 1:] = 0  # one term is the whole sum
             terms[1:] *= 2.0 ** spanning(rng, -60, 60, (count - 1, 1), np.int64)
         forwards, smallest_first = terms, np.take_along_axis(terms, np.argsort(np.abs(terms), axis=1), axis=1)
         claimed = np.where(np.arange(count) % 2, sum_in_order(forwards), sum_in_order(smallest_first))

@@ -94,6 +94,11 @@ def positive(values: Values, shape: Shape) -> np.ndarray:
     return values.between(1, 300, shape)
 
 
+def not_above_zero(values: Values, shape: Shape) -> np.ndarray:
+    """Among floats, the largest is then minus zero."""
+    return negative(values, shape) * values.rng.integers(0, 2, shape)
+
+
 def small_whole(values: Values, shape: Shape) -> np.ndarray:
     return values.between(-3, 3, shape).round()
 
@@ -146,7 +151,7 @@ def special_numbers(values: Values, shape: Shape) -> np.ndarray:
 PLAIN: tuple[Pattern, ...] = (
     *(even, everyday, lowest, highest, zeros, nearly_lowest, nearly_highest, both_ends, negative, positive),
     *(small_whole, below_one, tiny, any_magnitude, one_magnitude, constant, few_values, close_together),
-    *(on_thresholds, special_numbers),
+    *(not_above_zero, on_thresholds, special_numbers),
 )
 
 
@@ -173,6 +178,10 @@ def equal_columns(values: Values, shape: Shape) -> np.ndarray:
 
 def sparse(values: Values, shape: Shape) -> np.ndarray:
     return even(values, shape) * (values.rng.random(shape) < 0.15)
+
+
+def one_in_each_row(values: Values, shape: Shape) -> np.ndarray:
+    return even(values, shape) * (np.arange(shape[-1]) == values.rng.integers(shape[-1], size=(*shape[:-1], 1)))
 
 
 def _but_one(rest: Pattern, one: Pattern, place: float) -> Pattern:
@@ -214,7 +223,8 @@ def made_from(other: np.ndarray) -> tuple[Pattern, ...]:
 
 PATTERNS: tuple[Pattern, ...] = (
     *PLAIN,
-    *(ascending, descending, mirrored, equal_rows, equal_columns, sparse, mixed_rows, mixed_columns, mixed_runs),
+    *(ascending, descending, mirrored, equal_rows, equal_columns, sparse, one_in_each_row),
+    *(mixed_rows, mixed_columns, mixed_runs),
     *(_but_one(lowest, highest, place) for place in (0, 0.6, 1)),
     *(_but_one(highest, lowest, place) for place in (0, 1)),
     _but_one(zeros, highest, 0.3),
