@@ -45,9 +45,7 @@ def long_sum(rng: np.random.Generator, k: int) -> Matrices:
 def one_large_size(rng: np.random.Generator, size: int) -> Matrices:
     yield from matrices(rng, [(size, 1, 2), (2, 1, size)])
     yield from long_sum(rng, min(size, LONGEST_SUM))
-    side = math.isqrt(size) + 1  # each factor in turn has `size` elements, and then the product
-    if side <= 300:
-        yield from matrices(rng, [(side, side, 1), (1, side, side), (side, 1, side)])
+    yield from matrices(rng, [(300, 300, 1), (1, 300, 300), (300, 1, 300)])  # past 16 bits in each matrix
 
 
 def quarter_of_the_reads(a: np.ndarray, b: np.ndarray) -> float:
