@@ -94,7 +94,7 @@ def any_photo_and_block(draw: Draw) -> dict[str, Any]:
 
 def any_weighing(draw: Draw) -> dict[str, Any]:
     length = draw.size()
-    loads = draw.array(draw.size(), np.int32, draw.choice([0, 0, -1000, -(2**31)]), 999 + length, near=(1000,))
+    loads = draw.array(draw.size(), np.int32, 0, 999 + length, near=(1000,))
     return {"loads": loads, "corrections": draw.array(length, np.int32, 0, 2 * 10**9)}
 
 

@@ -53,12 +53,12 @@ def partial_outputs(rng: np.random.Generator, sizes: Iterable[tuple[int, int]] =
 
 
 def also_calling_build(answer: Callable[..., Any], values: np.ndarray, old: int, new: int) -> Any:
-    """For one input, also give the answer's `build` three sources in one folder, if it still has such a function."""
+    """For the last usual input, also give the answer's `build`, if it has one, three sources in one folder."""
     import cupy as cp
 
     build = getattr(answer, "__globals__", {}).get("build")
     if (
-        values.size == 7
+        values.size == 5
         and inspect.isfunction(build)
         and list(inspect.signature(build).parameters) == ["source", "folder"]
     ):

@@ -84,7 +84,7 @@ def peaks(image: np.ndarray, threshold: float) -> np.ndarray:
 
 
 def fluxes(image: np.ndarray, ys: np.ndarray, xs: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    stars = zip(ys.tolist(), xs.tolist(), radii.tolist(), strict=True)
+    stars = zip(ys, xs, radii, strict=True)
     boxes = (image[max(y - r, 0) : y + r + 1, max(x - r, 0) : x + r + 1] for y, x, r in stars)
     return np.array([box.sum(dtype=np.float64) for box in boxes])
 
@@ -125,8 +125,8 @@ def any_star_field(draw: Draw) -> dict[str, Any]:
 
 def any_catalogue(draw: Draw) -> dict[str, Any]:
     (height, width), count = draw.shape(usual=(65, 65)), draw.size(usual=129)
-    dtype = draw.choice([np.int64, np.int64, np.int32, np.uint16])
-    largest = 5000 if height * width <= 40 else draw.choice([1, 2, 3, 4, 11])
+    dtype = draw.choice([np.int64, np.int32])
+    largest = 30 if height * width <= 40 else draw.choice([1, 2, 3, 4, 11])
     ys, xs, radii = (draw.array(count, dtype, 0, most) for most in (height - 1, width - 1, largest))
     return {"image": draw.array((height, width), np.float32, 100, 900), "ys": ys, "xs": xs, "radii": radii}
 

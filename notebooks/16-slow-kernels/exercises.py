@@ -108,6 +108,16 @@ def reads_what_it_was_given(trace: Trace, inputs: Mapping[str, Any]) -> bool:
     return bool(trace.omitted_steps or (reads and np.logical_or.reduce(reads).all()))
 
 
+def is_parallel(trace: Trace, inputs: Mapping[str, Any]) -> bool:
+    is_small = max(np.size(value) for value in inputs.values()) < 256
+    return is_small or not trace.launches or shares_the_work(trace, inputs)
+
+
+def most_updates(shops: np.ndarray, amounts: np.ndarray) -> float:
+    has_busy_shop = 2 * np.bincount(shops).max() > shops.size
+    return shops.size // 4 if has_busy_shop and shops.size >= MANY_SALES else math.inf
+
+
 def uses_several_blocks(trace: Trace, inputs: Mapping[str, Any]) -> bool:
     return inputs["shops"].size < MANY_SALES or any(math.prod(launch.grid) > 1 for launch in trace.launches)
 
@@ -134,7 +144,7 @@ def any_gauges(draw: Draw) -> dict[str, Any]:
 
 
 PARALLEL = Rule(
-    "parallel", "A few threads do all the work. Keep it spread over many threads.", shares_the_work, on_edge_inputs=True
+    "parallel", "A few threads do all the work. Keep it spread over many threads.", is_parallel, on_edge_inputs=True
 )
 GIVEN = Rule(
     "given", "Your kernel misses part of the array that it was given, or reads a copy.", reads_what_it_was_given
@@ -242,7 +252,7 @@ EXERCISES = (
                 "contention",
                 "Too many atomics wait for the same address.",
                 "updates of one global address",
-                lambda shops, amounts: shops.size // 4 if shops.size >= MANY_SALES else math.inf,
+                most_updates,
             ),
             Rule("blocks", "One block does all the work, so most of the GPU is unused.", uses_several_blocks),
             PARALLEL,

@@ -197,11 +197,7 @@ def any_report(draw: Draw) -> dict[str, Any]:
     terms = (draw.array((count, length), np.float32, -2, 2, least=2.0**-8) * scales).astype(np.float32)
     ordered = draw.choice([terms, terms[:, ::-1], np.sort(terms), draw.rng.permuted(terms, axis=1)])
     sums, sizes = terms.sum(axis=1, dtype=np.float64), np.abs(terms).sum(axis=1, dtype=np.float64)
-    error = (
-        np.where(sizes, sizes, scales[:, 0] * 2.0**-50)
-        * signs(draw.rng, count)
-        * 10 ** draw.array(count, "f8", -2.999, 3)
-    )
+    error = np.where(sizes, sizes, scales[:, 0]) * signs(draw.rng, count) * 10 ** draw.array(count, "f8", -2.999, 3)
     wrong = draw.choice([sums + error, sums + error, -sums, 0 * sums, sums * np.nan, np.copysign(np.inf, error)])
     is_bad = draw.array(count, np.uint8, 0, 1).astype(bool) & ~(np.abs(wrong - sums) <= 1.001e-3 * sizes)
     return {"terms": terms, "claimed": np.where(is_bad, wrong, sum_in_order(ordered)).astype(np.float32)}

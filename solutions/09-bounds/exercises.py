@@ -74,6 +74,7 @@ def resampled(samples: np.ndarray, m: int) -> np.ndarray:
 def any_frame(draw: Draw) -> dict[str, Any]:
     height, width = draw.shape(high=(None, 300), usual=(None, 65))
     padding = draw.array((height, draw.size(high=300, usual=33)), np.float32)[:, 1:]
+    padding *= draw.choice([1, 1, np.nan])
     return {"padded": np.hstack([draw.array((height, width), np.float32), padding]), "width": width}
 
 
@@ -190,6 +191,7 @@ EXERCISES = (
         edge_inputs=any_clip,
         reference=resampled,
         large_inputs=lambda rng, n: clips(rng, [(1000, n)]),
+        sampled_inputs=lambda rng: clips(rng, [(1_000_003, 999_983)]),  # too fine a ratio for a step in fixed point
         hints=(
             "In the example, `source` should never pass 96,000. What is the largest number that the kernel meets on "
             "the way to it?",

@@ -25,7 +25,7 @@ Shapes = Iterable[tuple[int, ...]]
 TICKS = 1024  # in one unit of the clock
 # The sleep keeps a GPU from finishing before a host that does not wait has looked.
 TICK = r"""
-extern "C" __global__ void tick(int* finished, int cost) {
+extern "C" __global__ void tick(long long* finished, int cost) {
 #if __CUDA_ARCH__ >= 700
     for (int ms = 0; ms < 20; ms++) __nanosleep(1000000);
 #endif
@@ -64,9 +64,9 @@ def with_a_work_clock(answer: Callable[..., Any], earlier_work: float, job_time:
 
     tick = cp.RawKernel(TICK, "tick")
     stream = cp.cuda.Stream(non_blocking=True)
-    finished = cupyx.zeros_pinned(1, np.int32)
+    finished = cupyx.zeros_pinned(1, np.int64)
     with stream:
-        d_finished = cp.zeros(1, np.int32)
+        d_finished = cp.zeros(1, np.int64)
 
     def queue(cost: float) -> None:
         tick((1,), (1,), (d_finished, np.int32(cost * TICKS)), stream=stream)

@@ -1,11 +1,12 @@
 """Lesson 14: the mistakes that only CUDA C++ allows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from cuda_clinic.exercises import Demo, Draw, Exercise, Lesson, Prediction, Rule, Symptom, rescaled, spanning, sum_error
+from cuda_clinic.trace import Trace
 
 Inputs = Iterator[dict[str, Any]]
 Sizes = Iterable[int]
@@ -81,6 +82,12 @@ def call_amplify_on(answer: Any, x: np.ndarray, gain: float, gpu: int, missing_g
     return y
 
 
+def works_on_the_given_gpu(trace: Trace, inputs: Mapping[str, Any]) -> bool:
+    on_device = {block.id for block in trace.blocks if block.space == "device"}
+    steps = (step for step in trace.steps if step.launch or (step.action == "allocate" and step.block in on_device))
+    return all(step.gpu == inputs["gpu"] for step in steps)
+
+
 def call_power(answer: Answer, x: np.ndarray) -> np.ndarray:
     y = np.full_like(x, np.nan)
     answer(x, y, x.size)
@@ -136,9 +143,7 @@ EXERCISES = (
             Rule(
                 "chosen-gpu",
                 "The function allocates or launches on another GPU than the one that it was given.",
-                lambda trace, inputs: all(
-                    step.gpu == inputs["gpu"] for step in trace.steps if step.action in ("allocate", "launch")
-                ),
+                works_on_the_given_gpu,
                 on_edge_inputs=True,
             ),
         ),
@@ -189,7 +194,7 @@ EXERCISES = (
         cpp="void mix(const float* a, const float* b, float* out, int n)",
         harness=call_mix,
         points=3,
-        inputs=rescaled(pairs_of_tracks, "a", "b", tiny=False),
+        inputs=pairs_of_tracks,
         edge_inputs=any_two_tracks,
         rounding_error=lambda a, b: sum_error([a, b]),
         reference=lambda a, b: (a + b) / 2,

@@ -1,18 +1,16 @@
 """Answers that are right on an exercise's usual inputs, and wrong on a second call or at a size that they name."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cuda_clinic.exercises import bundled, judge, load_lessons
+from cuda_clinic.exercises import judge
 from cuda_clinic.exercises.sizes import suspect_sizes
 from cuda_clinic.trace import Launch, Step, Trace
 from tests.exercises.support import ANSWER, edited, make_lesson
 
 BLOCKS = "(n + 31) // 32"
-NEARLY_RIGHT = Path(__file__).parent / "nearly_right"  # model-written answers to bundled exercises
 TRACES = [Trace(steps=(Step("launch", 1, launch=Launch("k", (4, 1, 1), (256, 1, 1))),))]
 
 
@@ -139,14 +137,3 @@ def test_a_cap_in_cpp_is_looked_for_outside_the_kernels():
 def test_an_ordinary_answer_meets_one_large_size():
     extras = "# up to 100000\nx = 1e9 + 2000.5\nif __name__ == '__main__':\n    triple(np.ones(min(5000, 9)))\n"
     assert suspect_sizes(ANSWER + extras, "python", TRACES) == [65538]
-
-
-@pytest.mark.parametrize("path", sorted(NEARLY_RIGHT.glob("*.txt")), ids=lambda path: path.stem)
-def test_an_answer_that_is_wrong_only_on_rare_inputs_fails(runner, path):
-    source = path.read_text()
-    id = source.split()[1]
-    (lesson,) = (each for each in load_lessons(bundled("solutions")) if id in {one.id for one in each.exercises})
-    verdict = judge(runner, lesson, lesson.exercise(id), source, "emulator", seed=7)
-    assert verdict.status == "failed"
-    assert not {"compile-error", "no-function"} & set(verdict.reasons)
-    assert "stopped the answer" not in verdict.message

@@ -251,6 +251,13 @@ def test_an_exercise_can_ask_for_any_architecture(hear):
     assert (verdict.reasons, verdict.message[:37]) == (("values",), "On a GPU of compute capability 8.0: 5")
 
 
+def test_floats_that_are_taken_for_integers_are_judged_by_their_values(hear):
+    as_bits = edited("const float* x", "const int* x")
+    assert hear(as_bits.replace("x[i] * 3", "__int_as_float(x[i]) * 3")).status == "passed"
+    verdict = hear(as_bits)
+    assert (verdict.reasons, [finding.kind for finding in verdict.findings]) == (("values",), ["argument-mismatch"])
+
+
 def test_a_fixed_grid_meets_an_input_that_outgrows_it(hear, runner):
     sizes = []
 

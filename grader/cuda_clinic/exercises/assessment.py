@@ -1,7 +1,7 @@
 """What one run of an answer proves: its faults, or what stopped the emulator from analysing it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises.cases import Case
@@ -71,6 +71,8 @@ def assess(exercise: Exercise, cases: Sequence[Case], run: Run, rules: bool = Tr
                 right += 1
             if rules:
                 faults += _broken_rules(exercise, index, cases[index], call)
+    if exercise.gpus > 1 and run.backend != "gpu":  # a real machine is asked for only one
+        faults = [replace(fault, emulator_only=True) for fault in faults]
     tolerated = [fault for fault in faults if fault.reason in exercise.tolerated]
     if len(tolerated) == len(faults):
         faults = []

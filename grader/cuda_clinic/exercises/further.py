@@ -63,15 +63,23 @@ class FurtherRuns:
         if not run.calls:
             return EdgeRun(doubt=f"It could not be started again for further inputs: {run.error}")
         last = len(run.calls) - 1
-        if any("too much work" in finding.headline for finding in run.calls[last].findings):
+        if self._is_merely_slow(cases[last], run.calls[last]):
             return EdgeRun(cases[:last], run.calls[:last])
-        if _is_at_our_limit(run.calls[last]):
+        if _is_at_our_limit(run.calls[last]) or _may_be_endless(run.calls[last]):
             return EdgeRun(doubt=f"With {_sizes(cases[last])}, it reached a limit on time or memory.")
         if run.calls[last].error or run.calls[last].findings:  # a GPU must get none that the emulator has not run
             cases = cases[: last + 1]
         if not pictures and assess(self.exercise, cases, run).faults:
             run = self._run(self.job, cases, self.job.probes)
         return EdgeRun(cases, run.calls)
+
+    def _is_merely_slow(self, case: Case, call: Call) -> bool:
+        """Where the time ran out on the host, the call is tried alone to see whether it ends."""
+        if any("too much work" in finding.headline for finding in call.findings):
+            return True
+        if not (call.error or "").startswith("Stopped after"):
+            return False
+        return any(again.outputs for again in self._run(replace(self.job, is_brief=True), [case]).calls)
 
     def _other_architectures(self, found: Assessment) -> Assessment:
         others = (90 if self.job.architecture == 80 else 80, 120) if self.exercise.any_architecture else ()
@@ -100,7 +108,7 @@ class FurtherRuns:
         dtypes = {array.dtype for case in self.cases for array in (*case.arrays(), *case.expected.values())}
         for size in suspect_sizes(self.job.source, self.exercise.language, traces, dtypes):
             if cases := draw_large_cases(self.lesson, self.exercise, self.seed, size):
-                run = self._run(replace(self.job, blocks="auto"), cases)
+                run = self._run(replace(self.job, blocks="auto", is_brief=True), cases)
                 within = next((k for k, call in enumerate(run.calls) if _is_excused(call)), len(run.calls))
                 more = self._add(found, run, cases[:within], "With {sizes}") if within else found
                 if more.faults or within == len(cases):
@@ -146,10 +154,14 @@ def _is_at_our_limit(call: Call) -> bool:
     return bool(_AT_OUR_LIMIT.search(call.error or ""))
 
 
+def _may_be_endless(call: Call) -> bool:
+    """The emulator gave up on a loop with no proof that it never ends. On these inputs, it may only be long."""
+    return any(finding.kind == "timeout" and "never finishes" not in finding.headline for finding in call.findings)
+
+
 def _is_excused(call: Call) -> bool:
-    """At these sizes, a loop that seems endless may only be long."""
     grids = [step.launch.grid for step in call.trace.steps if step.launch]
-    is_beyond_us = any(finding.kind in ("unsupported", "timeout") for finding in call.findings)
+    is_beyond_us = _may_be_endless(call) or any(finding.kind == "unsupported" for finding in call.findings)
     return is_beyond_us or _is_at_our_limit(call) or any(max(grid[1:]) > _MOST_BLOCKS for grid in grids)
 
 

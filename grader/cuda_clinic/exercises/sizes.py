@@ -53,8 +53,9 @@ def suspect_sizes(
     """
     whole, host = _code(source, language)
     limits = _constants(_FACTOR.sub(" ", whole))
-    widths = {max(launch.block) for trace in traces for launch in trace.launches}
-    may_outgrow_block = len(widths) > 2 and max(widths) < _LARGEST_BLOCK
+    launched = {(launch.kernel, max(launch.block)) for trace in traces for launch in trace.launches}
+    widths = {width for _, width in launched}
+    may_outgrow_block = len(launched) > len(dict(launched)) and max(widths) < _LARGEST_BLOCK
     if may_outgrow_block or _has_narrow_type(whole, dtypes):
         limits.add(_LARGEST_SIZE // 2)
     limits |= {cap * width for cap in _caps(host) for width in widths}

@@ -14,7 +14,7 @@ from cuda_clinic.errors import MachineError
 from cuda_clinic.findings import Call
 from cuda_clinic.runner import endings
 from cuda_clinic.runner.forkserver import ForkServer
-from cuda_clinic.runner.job import PAUSE, START, START_PROGRAM, STOP, Ending, Job, Progress, Report
+from cuda_clinic.runner.job import PAUSE, START, START_BRIEF, START_PROGRAM, STOP, Ending, Job, Progress, Report
 
 _START_SECONDS = 180
 _BUILD_SECONDS = 900  # on a busy machine; the compiler has a limit of its own on processor time
@@ -75,7 +75,7 @@ class WorkerHandle:
             self._ready = True
         self._clear()
         self._is_building = job.cpp is not None
-        self._start = START if job.function else START_PROGRAM
+        self._start = START_BRIEF if job.is_brief else START if job.function else START_PROGRAM
         with contextlib.suppress(OSError):  # if it is gone, reading finds that out
             self._control.sendall(PAUSE if self._is_building else self._start)
             self._channel.sendall(codec.dumps(job, compress=False).encode() + b"\n")

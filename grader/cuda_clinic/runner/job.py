@@ -17,6 +17,7 @@ from cuda_clinic.trace import NO_PROBES, Probes, Replacement
 START, PAUSE, STOP = b"s", b"p", b"x"  # to a supervisor: start the job's clock, pause it, or end the job now
 MAX_OUTPUT_BYTES = 32 << 20  # of one output of an answer
 START_PROGRAM = b"m"  # as START, for a job that is not judged
+START_BRIEF = b"b"  # as START, for a job that `is_brief`
 NO_FUNCTION = "The answer does not define the function"
 
 
@@ -56,6 +57,11 @@ class Limits:
 
     def for_program(self) -> "Limits":
         return replace(self, memory=max(self.memory, self.program_memory))
+
+    def for_start(self, word: bytes) -> "Limits":
+        if word == START_BRIEF:
+            return replace(self, seconds=self.seconds / 3)
+        return self.for_program() if word == START_PROGRAM else self
 
     @property
     def wall_seconds(self) -> float:
@@ -125,6 +131,7 @@ class Job:
     probes: Probes = NO_PROBES
     files: dict[str, bytes] = field(default_factory=dict)  # copied into a new working folder, in place of `folder`
     tolerated: tuple[Kind, ...] = ()  # findings that do not end the job
+    is_brief: bool = False  # it is stopped after a third of the time limit, since the judge can do without it
 
     @property
     def program(self) -> str:

@@ -45,6 +45,7 @@ class Runtime:
         self.limits: dict[int, int] = {}  # those set with cudaDeviceSetLimit that change nothing here
         self.has_used_heap = False  # a kernel that calls malloc has been launched, which fixes the heap's size
         self.on_muted_launch: Callable[[], None] | None = None  # when set, a launch calls this and runs no kernel
+        self.is_judging = False  # the program is an answer, whose function is called and whose values are compared
         self.watch: Watch | None = None
         self.probes: list[Probe] = []  # every launch gets them
         self.not_leaks: set[Allocation] = set()  # the program was cut short while it held these

@@ -46,13 +46,13 @@ def free(runtime: Runtime, address: int, function: str) -> None:
     runtime.free(allocation)
 
 
-def free_all(runtime: Runtime, as_leaks: bool) -> None:
+def free_all(runtime: Runtime) -> None:
     """What cudaDeviceReset does to memory. In a function it is no way to free, since it takes its caller's too."""
     with contextlib.suppress(CudaError):
         runtime.wait(traced=False)
     runtime.host.refresh()
     held = [each for each in runtime.memory.live.values() if each.origin in ("runtime", "registered")]
-    for finding in leaks(runtime, held) if as_leaks else ():
+    for finding in leaks(runtime, held) if runtime.is_judging else ():
         note = "`cudaDeviceReset` does not count, since it also destroys everything that the caller has on the GPU."
         runtime.add(replace(finding, message=f"{finding.message}\n{note}"))
     for allocation in held:

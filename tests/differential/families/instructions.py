@@ -29,6 +29,8 @@ EXACT = {
     "sub.cc.s32 %0, %1, %2; subc.cc.s32 %0, %3, %1; subc.s32 %0, %0, 0": "u32 u32 u32 u32",
     "add.cc.s64 %0, %1, %2; addc.cc.s64 %0, %3, %1; addc.s64 %0, %0, 0": "u64 u64 u64 u64",
     "sub.cc.u64 %0, %1, %2; subc.cc.u64 %0, %3, %1; subc.u64 %0, %0, 0": "u64 u64 u64 u64",
+    "sub.cc.u32 %0, %1, %2; addc.cc.u32 %0, %3, %1; subc.u32 %0, %0, 0": "u32 u32 u32 u32",
+    "add.cc.u64 %0, %1, %2; subc.cc.u64 %0, %3, %1; addc.u64 %0, %0, 0": "u64 u64 u64 u64",
     "mad.lo.cc.u32 %0, %1, %2, %3; madc.hi.cc.[u32,s32] %0, %1, %2, %3; addc.u32 %0, %0, 0": "u32 u32 u32 u32",
     "mad.hi.cc.u64 %0, %1, %2, %3; madc.[lo,hi].u64 %0, %1, %2, %3": "u64 u64 u64 u64",
     "[and,or,xor].[b16,b32,b64]": "T T T",

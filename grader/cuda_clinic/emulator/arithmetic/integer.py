@@ -127,14 +127,18 @@ def _quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 @provides("add sub addc subc", _WORDS, "cc")
 @provides("mad madc", _WORDS, "lo hi cc")
 def _with_carry(form: Form) -> Operation:
-    reads, writes = form.opcode.endswith("c"), "cc" in form
-    step = _subtract_with_borrow if form.opcode.startswith("sub") else _add_with_carry
+    """A GPU subtracts by adding the complement, so the flag is set when nothing was borrowed.
+
+    That shows only when `addc` follows `sub.cc`, as in the compiler's division of 128-bit integers.
+    """
+    reads, writes, subtracts = form.opcode.endswith("c"), "cc" in form, form.opcode.startswith("sub")
     product = _product(form) if form.opcode.startswith("mad") else None
     unsigned = np.dtype(f"u{form.dtype.itemsize}")
 
     def apply(*sources: np.ndarray) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         a, b, *carry = (product(*sources[:2]), *sources[2:]) if product else sources
-        total, carry_out = step(a.view(unsigned), b.view(unsigned), carry[0] if reads else np.False_)
+        a, b = a.view(unsigned), ~b.view(unsigned) if subtracts else b.view(unsigned)
+        total, carry_out = _add_with_carry(a, b, carry[0] if reads else np.bool_(subtracts))
         return (total.view(form.dtype), carry_out) if writes else total.view(form.dtype)
 
     sources = (form.dtype,) * (3 if product else 2) + (PRED,) * reads
@@ -144,7 +148,3 @@ def _with_carry(form: Form) -> Operation:
 def _add_with_carry(a: np.ndarray, b: np.ndarray, carry: np.ndarray | np.bool_) -> tuple[np.ndarray, np.ndarray]:
     total = a + b + carry
     return total, (total < a) | (carry & (total == a))
-
-
-def _subtract_with_borrow(a: np.ndarray, b: np.ndarray, borrow: np.ndarray | np.bool_) -> tuple[np.ndarray, np.ndarray]:
-    return a - b - borrow, (a < b) | (borrow & (a == b))

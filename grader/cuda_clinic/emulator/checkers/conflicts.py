@@ -96,7 +96,9 @@ class Conflicts:
         atomics = [is_atomic(accessor.site.instruction) for accessor in (earlier, later)]
         if earlier.strong and later.strong and any(atomics):
             apart = conflict.earlier_threads // self._launch.grid.stride != conflict.threads // self._launch.grid.stride
-            return np.where(apart & _is_block_scoped(conflict) | _wipes_out(conflict), _ERROR, _FINE)
+            if _wipes_out(conflict):  # a grid's own barrier resets its counter so, after it has read it
+                return np.where(self._ordering.has_acquired(conflict.threads, conflict.times), _FINE, _ERROR)
+            return np.where(apart & _is_block_scoped(conflict), _ERROR, _FINE)
         if read.action != "read":
             if earlier.strong and later.strong:  # a volatile flag that is handed on, as in a ticket lock
                 return np.where(

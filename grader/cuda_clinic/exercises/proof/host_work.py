@@ -98,6 +98,8 @@ def _partners(first: Effect, second: Effect) -> Iterator[tuple[Buffer, Buffer]]:
             yield buffer, by_key[buffer.key]
         elif places := [place for place, each in enumerate(by_size) if each.before.size == buffer.before.size]:
             yield buffer, by_size.pop(places[0])
+        elif by_size and buffer.written.any():  # a kept buffer may have grown since
+            yield buffer, by_size.pop(0)
 
 
 def alike(first: Call, second: Call) -> bool:

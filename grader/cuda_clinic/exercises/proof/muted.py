@@ -23,7 +23,12 @@ def _telling(case: Case, expected: np.ndarray) -> np.ndarray:
     """The elements that no mere initialisation would get right: not a common fill, an index or an input's value."""
     flat = expected.ravel()
     values, counts = np.unique(flat, return_counts=True)
-    plain = (flat == 0) | (flat == np.arange(flat.size)) | np.isin(flat, values[counts > max(1, flat.size // 8)])
+    plain = (
+        (flat == 0)
+        | (flat != flat)
+        | (flat == np.arange(flat.size))
+        | np.isin(flat, values[counts > max(1, flat.size // 8)])
+    )
     for name, value in case.inputs.items():
         for _, given in leaves(name, np.asarray(value, dtype=object if isinstance(value, list | tuple) else None)):
             if given.dtype.kind in "biuf":
@@ -32,11 +37,14 @@ def _telling(case: Case, expected: np.ndarray) -> np.ndarray:
 
 
 def _agreement(exercise: Exercise, name: str, case: Case, call: Call) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each plain array in an output: what was expected, and where the call got it right."""
+    """For each plain array in an output: its right values, and where the call got it right."""
     given = dict(leaves(name, call.outputs[name])) if name in call.outputs else {}
     for leaf, expected in leaves(name, case.expected[name]):
         same = matches(exercise, expected, given[leaf]) if leaf in given else None
-        yield expected, np.zeros(expected.shape, bool) if same is None else same
+        if same is None:
+            yield expected, np.zeros(expected.shape, bool)
+        else:  # a right value may be an input's exactly, where the reference's is only near it
+            yield np.where(same, given[leaf].reshape(expected.shape), expected), same
 
 
 def _uploaded(name: str, case: Case, call: Call) -> bool | None:
@@ -66,7 +74,7 @@ def _doubt_about(exercise: Exercise, name: str, muted: Sequence[tuple[Case, Call
 
 def is_computed_without_kernels(exercise: Exercise, case: Case, call: Call) -> bool:
     """Whether a right call launched nothing, though its result is no plain fill or copy."""
-    results = (expected for name in exercise.computed for _, expected in leaves(name, case.expected[name]))
+    results = (result for name in exercise.computed for _, result in leaves(name, call.outputs[name]))
     return not call.trace.launches and any(_telling(case, each).sum() >= _NO_COINCIDENCE for each in results)
 
 

@@ -42,7 +42,7 @@ class Session(session.Session):
         super().__init__(Runtime(self.host, legacy, project.architecture))
         modules = Modules(self.runtime, project, built)
         self._state = State(self.runtime, self.host, modules, UnreadErrors(built.listing))
-        self._state.gpus, self._state.is_answer = gpus, bool(project.function)
+        self._state.gpus, self.runtime.is_judging = gpus, bool(project.function)
         for finding in built.findings:
             self.runtime.add(finding)
 
@@ -136,7 +136,7 @@ class Session(session.Session):
         return Finding("timeout", "error", self.host.line(), "\n".join(lines))
 
     def finish_call(self) -> None:
-        """Wait for the device, as the judge does after an answer has returned, and choose the last GPU, as a caller may."""
+        """Wait for the device, as the judge does after an answer has returned. A caller may then choose any GPU."""
         self.runtime.recorder.gpu = self._state.gpus - 1
         self.runtime.timeline.wait()
         calls.show_printed(self._state)

@@ -136,6 +136,7 @@ def open_session(backend: str, job: Job) -> Session:
 
     legacy = backend == "legacy"
     session = standin.Session(job.program, job.filename, legacy=legacy, architecture=job.architecture, debug=job.debug)
+    session.runtime.is_judging = bool(job.function)
     session.install()
     return session
 

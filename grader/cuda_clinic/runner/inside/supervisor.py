@@ -17,7 +17,7 @@ import psutil
 from cuda_clinic import codec
 from cuda_clinic.runner.inside import worker
 from cuda_clinic.runner.inside.exit_hooks import TIME_IS_UP
-from cuda_clinic.runner.job import START, START_PROGRAM, STOP, Ending, Limits
+from cuda_clinic.runner.job import PAUSE, STOP, Ending, Limits
 
 _TICK = 0.05
 _GRACE = 2.0  # seconds that a worker gets to say where it was, once its time is up
@@ -85,7 +85,7 @@ class Meter:
 
 def _watch(pid: int, limits: Limits, control: int) -> Ending:
     meter: Meter | None = None
-    warned = False
+    own, warned = limits, False
     while True:
         if select.select([control], [], [], _TICK if meter else 10 * _TICK)[0]:
             word = os.read(control, 1)
@@ -94,14 +94,14 @@ def _watch(pid: int, limits: Limits, control: int) -> Ending:
             if word == STOP:
                 os.kill(pid, TIME_IS_UP)  # the worker then reports its line, and exits
                 continue
-            own = limits.for_program() if word == START_PROGRAM else limits
-            meter = Meter(pid, own) if word in (START, START_PROGRAM) else None
+            own = limits.for_start(word)
+            meter = None if word == PAUSE else Meter(pid, own)
         ended, status = os.waitpid(pid, os.WNOHANG)
         if ended:
             return Ending(os.waitstatus_to_exitcode(status), "time" if warned else None)
         if meter is None or (limit := meter.exceeded()) is None:
             continue
-        if limit != "time" or meter.seconds > limits.seconds + _GRACE:
+        if limit != "time" or meter.seconds > own.seconds + _GRACE:
             return Ending(-signal.SIGKILL, limit)
         if not warned:
             os.kill(pid, TIME_IS_UP)

@@ -210,7 +210,11 @@ class Passed:
                 f"The kernel reads the same bytes as `{pointee}`, {pointee.size} at a time.",
                 "A kernel gets only an array's address: the dtype does not travel with it.",
             ]
-            current().report("argument-mismatch", lines)
+            # Taking floats for integers of their width may be meant. In an answer, the values will tell.
+            is_same_width = {leaf.dtype.itemsize for leaf in ours} == {dtype.itemsize}
+            current().report(
+                "argument-mismatch", lines, "warning" if is_same_width and current().is_judging else "error"
+            )
 
     def _check_order(self, array: ndarray) -> None:
         steps = [stride for length, stride in zip(array.shape, array.strides, strict=True) if length > 1 and stride]

@@ -130,12 +130,10 @@ def _divide(opcode: str, a: Value, b: Value) -> Value:
 
 def _with_carry(form: Form, sources: list[Value]) -> Value | list[Value]:
     a, b, *rest = (_product(form, *sources[:2]), *sources[2:]) if form.opcode.startswith("mad") else sources
-    a, b, carry = a.bits, b.bits, rest[0] if rest else a.ne(a)
-    if form.opcode.startswith("sub"):
-        total, carried = a - b - carry.astype(a.dtype), (a < b) | (carry & a.eq(b))
-    else:
-        total = a + b + carry.astype(a.dtype)
-        carried = (total < a) | (carry & total.eq(a))
+    a, b, first_carry = (a.bits, ~b.bits, a.eq(a)) if form.opcode.startswith("sub") else (a.bits, b.bits, a.ne(a))
+    carry = rest[0] if rest else first_carry
+    total = a + b + carry.astype(a.dtype)
+    carried = (total < a) | (carry & total.eq(a))
     return [total, carried] if "cc" in form else total
 
 

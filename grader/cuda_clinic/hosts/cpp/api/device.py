@@ -32,7 +32,7 @@ def cudaDeviceSynchronize(state: State) -> None:
 
 
 def cudaDeviceReset(state: State) -> None:
-    lifetimes.free_all(state.runtime, as_leaks=state.is_answer)
+    lifetimes.free_all(state.runtime)
     state.modules.reset()
     state.bind_managed()
 
@@ -58,23 +58,23 @@ def cudaSetDevice(state: State, device: Int) -> None:
 
 
 def cudaInitDevice(state: State, device: Int) -> None:
-    queries.check_device(device, state.gpus)
+    state.check_devices(device)
 
 
 def cudaGetDeviceProperties(state: State, result: int, device: Int) -> None:
-    queries.check_device(device, state.gpus)
+    state.check_devices(device)
     attributes = queries.attributes(state.runtime)  # some properties are only recorded as attributes
     alike = {name[0].lower() + name[1:]: value for name, value in attributes.items()}
     state.fill("cudaDeviceProp", result, alike | {"memPitch": alike["maxPitch"]} | queries.properties(state.runtime))
 
 
 def cudaDeviceGetAttribute(state: State, slot: int, attribute: Int, device: Int) -> None:
-    queries.check_device(device, state.gpus)
+    state.check_devices(device)
     state.store(slot, queries.attribute(state.runtime, attribute), c_int)
 
 
 def cudaDeviceCanAccessPeer(state: State, slot: int, device: Int, peer: Int) -> None:
-    queries.check_device(device or peer, state.gpus)
+    state.check_devices(device, peer)
     state.store(slot, 0, c_int)
 
 

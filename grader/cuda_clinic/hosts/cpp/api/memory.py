@@ -116,14 +116,14 @@ def cudaMemcpyAsync(state: State, target: int, source: int, nbytes: int, kind: I
 
 
 def cudaMemcpyPeer(state: State, target: int, into: Int, source: int, out_of: Int, nbytes: int) -> None:
-    queries.check_device(into or out_of)
+    state.check_devices(into, out_of)
     _copy(state, target, source, nbytes, transfers.DEVICE_TO_DEVICE, None)
 
 
 def cudaMemcpyPeerAsync(
     state: State, target: int, into: Int, source: int, out_of: Int, nbytes: int, stream: StreamHandle
 ) -> None:
-    queries.check_device(into or out_of)
+    state.check_devices(into, out_of)
     _copy(state, target, source, nbytes, transfers.DEVICE_TO_DEVICE, stream)
 
 

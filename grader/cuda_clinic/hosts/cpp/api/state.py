@@ -13,6 +13,7 @@ from cuda_clinic.hosts.cpp.modules import Modules
 from cuda_clinic.hosts.cpp.unread import UnreadErrors
 from cuda_clinic.hosts.cpp.variables import Frame
 from cuda_clinic.runtime.core import Runtime
+from cuda_clinic.runtime.queries import check_device
 from cuda_clinic.runtime.status import CudaError
 
 Int = NewType("Int", int)
@@ -33,7 +34,6 @@ class State:
         self.runtime, self.host, self.modules, self.unread = runtime, host, modules, unread
         self.function = ""  # the one that is being called
         self.gpus = 1  # they share one memory, and differ only in the number that the trace records
-        self.is_answer = False  # a function is being judged, and not a whole program
         self.default_stream = 0  # for that call
         self._threads: defaultdict[int, ThreadState] = defaultdict(ThreadState)
         self.settings: dict[str, int] = {}  # those that only tune speed, kept for the calls that read them back
@@ -46,6 +46,10 @@ class State:
         """That of the caller."""
         assert self.host.process.request
         return self._threads[self.host.process.request.thread]
+
+    def check_devices(self, *numbers: int) -> None:
+        for number in numbers:
+            check_device(number, self.gpus)
 
     def bind_managed(self) -> None:
         for slot in self.managed:
