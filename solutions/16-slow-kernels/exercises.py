@@ -50,6 +50,8 @@ def players(rng: np.random.Generator, sizes: Sizes = (3, 1, 33, 256, 1025)) -> I
 def sales(rng: np.random.Generator, sizes: Sizes = (6, 1, 256, 257, MANY_SALES, 5001)) -> Inputs:
     for n in sizes:
         shops = rng.choice(4, n, p=rng.permutation([0.7, 0.1, 0.1, 0.1])).astype(np.uint8)
+        if n > MANY_SALES:  # the day begins and ends in another shop than the busy one
+            shops[:300] = shops[-300:] = np.bincount(shops).argmin()
         yield {"shops": shops, "amounts": spanning(rng, 490 if n > MANY_SALES else 1, 500, n, np.int32)}
 
 

@@ -116,6 +116,8 @@ def test_the_scaffold_kills_every_mutant_and_gentler_inputs_do_not(verify, lesso
     assert "6 mutants, 6 killed, 0 equivalent, 0 left" in verify("--mutants").stdout
 
     replace(lesson / "exercises.py", "(5, 64, 65, 1, 1025)", "(64, 128)")
+    replace(lesson / "exercises.py", "edge_inputs=", "# edge_inputs=")
+    replace(lesson / "exercises.py", "vectors(rng, [n])", "vectors(rng, [n + -n % 64])")
     records = [record(GUARD, GUARD.replace("i < n", "true")), record("blocks = (n + 63) // 64", "blocks = 1")]
     (lesson / "mutants.toml").write_text("\n".join(["version = 1", *records]))
     result = verify("--mutants", "--json")

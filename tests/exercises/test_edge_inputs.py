@@ -85,6 +85,13 @@ def test_numbers_include_the_ends_zero_one_and_thresholds():
     assert {(type(each["gain"]), type(each["turn"])) for each in numbers} == {(float, int)}
 
 
+def test_a_long_size_meets_the_least_of_another_and_numbers_of_zero_and_one():
+    calls = drawn(lambda draw: {"n": draw.size(), "steps": draw.size(0, high=30), "gain": draw.real()})
+    long = [each for each in calls if each["n"] > 4000]
+    assert 0 in {each["steps"] for each in long}
+    assert {0, 1} <= {each["gain"] for each in long}
+
+
 def test_the_seed_changes_values_and_no_size():
     first, second = drawn(vector, 1), drawn(vector, 2)
     assert [each["x"].size for each in first] == [each["x"].size for each in second]

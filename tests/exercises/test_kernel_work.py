@@ -43,7 +43,6 @@ PEAKS = """int u = i % c, v = i / c; bool peak = a[i] > b;
 MEANS = "for (int k = 0; k < b; k++) y[i] += a[i * b + k]; y[i] /= b"
 '''
 SEED = 3
-NO_OTHER_INPUTS = {"large_inputs": None, "edge_inputs": None}
 HEADS = {
     "first-index": "squares(x)",
     "first-cover": "to_fahrenheit(x)",
@@ -156,7 +155,7 @@ def verdict_of(runner, exercises):
     def verdict_of(id, body, strict=True, **declared):
         lesson, exercise = exercises[id]
         lesson = replace(lesson, declared=replace(lesson.declared, host_only_copies=strict))
-        exercise = replace(exercise, rules=(), exact_dtype=False, large_inputs=None, **declared)
+        exercise = replace(exercise, rules=(), exact_dtype=False, large_inputs=None, edge_inputs=None, **declared)
         return judge(runner, lesson, exercise, f"{PRELUDE}\ndef {HEADS[id]}:\n    {body}\n", "emulator", seed=SEED)
 
     return verdict_of
@@ -205,7 +204,7 @@ def test_an_output_that_only_some_inputs_write_is_still_the_kernels(verdict_of):
         for _ in range(6):
             yield {"x": rng.uniform(0, 1.03, 32).astype(np.float32)}
 
-    declared = {"inputs": one_outlier_or_none, "reference": lambda x: x > 1, **NO_OTHER_INPUTS}
+    declared = {"inputs": one_outlier_or_none, "reference": lambda x: x > 1}
     assert verdict_of("first-cover", "return run('if (a[i] > 1) y[i] = 1', 32, 'B', x)", **declared).status == "passed"
 
 
@@ -213,7 +212,7 @@ def test_a_filters_output_must_stand_in_the_kernels_memory(verdict_of):
     def numbers(rng):
         yield {"x": rng.uniform(-1, 1, 100).astype(np.float32)}
 
-    declared = {"inputs": numbers, "reference": lambda x: x[x > 0], **NO_OTHER_INPUTS}
+    declared = {"inputs": numbers, "reference": lambda x: x[x > 0]}
     by_kernel = (
         "run('for (int k = 0; k < 100; k++) if (a[k] > 0) y[(int)++y[0]] = a[k]', 1, 'f', x, y=cp.zeros(101, 'f'))"
     )

@@ -29,8 +29,7 @@ def verdict_on(runner):
 def test_an_answer_that_is_wrong_only_on_rare_inputs_fails(verdict_on, path):
     verdict = verdict_on(path)
     assert verdict.status == "failed"
-    assert not {"compile-error", "no-function"} & set(verdict.reasons)
-    assert "NameError" not in verdict.message
+    assert verdict.calls  # it is no mere slip, such as a syntax error
 
 
 @answers_in("unusually_right")

@@ -38,6 +38,7 @@ class _Plan:
     longest: int | None = None  # the number of one size that is at its upper limit instead
     shortest: int | None = None
     pattern: Pattern | None = None  # for every array and number
+    number: int | None = None  # for every number instead, as nearly as its range allows
     changes: tuple[int, ...] = ()  # the draws that have changed so far in the chain
 
 
@@ -64,7 +65,7 @@ class Draw:
         return self._pick(options, self._start("choice"))
 
     def size(self, low: int = 1, high: int | None = None, usual: int | None = None) -> int:
-        """A length or a count. Only two calls have the longest. Where length is costly, `usual` limits the others."""
+        """A length or a count. Only the corners have the longest. Where length is costly, `usual` limits the others."""
         return self._length(_LENGTHS, low, high or _LONGEST, usual, _MIDDLING)
 
     def _length(self, lengths: Sequence[int], low: int, high: int, usual: int | None, middling: int) -> int:
@@ -145,6 +146,8 @@ class Draw:
         fixed = [np.array(number) for number in np.unique(values.fit(np.append(values.usual_numbers, _NEARLY_ONE)))]
         drawn = (patterns.even, patterns.everyday, patterns.below_one, patterns.any_magnitude, patterns.on_thresholds)
         options = [*fixed, *(pattern(values, ()) for pattern in drawn * 3)]
+        if self._plan.number is not None:
+            return values.fit(np.array(self._plan.number)).item()
         if self._plan.pattern and not changes:
             return values.fit(self._plan.pattern(values, ())).item()
         return values.fit(patterns.even(values, ()) if changes else self._pick(options)).item()
@@ -186,5 +189,9 @@ def _plans(kinds: Sequence[str], rows: int, ordinary: _Plan) -> Iterator[_Plan]:
         corners.append(_Plan(sizes="short", longest=number, pattern=patterns.nearly_highest))
         corners.append(_Plan(sizes="middling", longest=number, pattern=patterns.even))
         corners.append(_Plan(sizes="middling", shortest=number, pattern=patterns.everyday))
+        if kinds.count("size") > 1:
+            corners.append(_Plan(sizes="least", longest=number, pattern=patterns.even))
+    if "number" in kinds:
+        corners += [_Plan(sizes="large", pattern=patterns.even, number=each) for each in (0, 1)]
     yield from (replace(plan, row=rows + number) for number, plan in enumerate(corners))
     yield from map(_Plan, range(rows))
