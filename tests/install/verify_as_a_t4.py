@@ -1,7 +1,7 @@
 """Verifies every lesson with the emulator compiling for sm_75, as it does beside Colab's T4. Prints the mistakes.
 
 With --lean it leaves out the wrong fixes and second answers, which test the judge more than the compiler, and are
-most of the work. That leaves every demonstration, starter and solution in CuPy. C++ is built by the same nvcc as in
+most of the work. That leaves every demonstration, starter and solution in CuPy, the last on fewer inputs. C++ is built by the same nvcc as in
 the other tests, and not by NVRTC 12, so one exercise of each lesson in C++ stands for it.
 """
 
@@ -14,6 +14,9 @@ from cuda_clinic.authoring import verify
 from cuda_clinic.authoring.catalog import Catalog
 from cuda_clinic.exercises import load_lesson
 from cuda_clinic.runner import Runner
+
+sys.path.append(str(Path(__file__).parents[2]))
+from tests.lessons.lean import briefly
 
 LEFT_OUT = re.compile(r"wrong fix|second answer|as a script|variant")
 
@@ -28,6 +31,7 @@ def main():
     lean = "--lean" in sys.argv
     if lean:
         verify._compiler_problem = lambda: "left out"  # so the demonstrations in C++ are skipped
+        verify._LessonClaims._gets_its_verdict = briefly("solution")
         attempt = verify._try
         verify._try = lambda claim: None if LEFT_OUT.search(claim[0]) else attempt(claim)
     catalog = Catalog.find(Path(__file__).parents[2])

@@ -2,7 +2,8 @@ import pytest
 
 from cuda_clinic.authoring.build import Built, build, orphans
 from cuda_clinic.authoring.source import Source, grading
-from cuda_clinic.authoring.verify import Options, verify
+from cuda_clinic.authoring.verify import Options, _LessonClaims, verify
+from tests.lessons.lean import briefly
 from tests.lessons.support import CATALOG, each_lesson
 
 
@@ -27,8 +28,17 @@ def test_it_has_the_parts_of_a_lesson(folder):
 
 
 @each_lesson
-@pytest.mark.parametrize("on", ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_it_verifies(folder, on):
+@pytest.mark.parametrize(
+    ("on", "in_full"),
+    [
+        ("emulator", False),
+        pytest.param("emulator", True, marks=pytest.mark.slow),
+        pytest.param("gpu", True, marks=pytest.mark.gpu),
+    ],
+)
+def test_it_verifies(folder, on, in_full, monkeypatch):
+    if not in_full:
+        monkeypatch.setattr(_LessonClaims, "_gets_its_verdict", briefly("second answer"))
     outcomes = verify(CATALOG, folder, Options(on=on, jobs=2))
     mistakes = [f"{outcome.subject}: {text}" for outcome in outcomes for text in outcome.mistakes]
     assert not mistakes, "\n".join(mistakes)
