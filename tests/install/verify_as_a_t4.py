@@ -1,8 +1,8 @@
 """Verifies every lesson with the emulator compiling for sm_75, as it does beside Colab's T4. Prints the mistakes.
 
 With --lean it leaves out the wrong fixes and second answers, which test the judge more than the compiler, and are
-most of the work. That leaves every demonstration, starter and solution in CuPy, the last on fewer inputs. C++ is built by the same nvcc as in
-the other tests, and not by NVRTC 12, so one exercise of each lesson in C++ stands for it.
+most of the work. That leaves every demonstration, starter and solution in CuPy, the last on fewer inputs. C++ is built
+by the same nvcc as in the other tests, and not by NVRTC 12, so one exercise of each lesson in C++ stands for it.
 """
 
 import re

@@ -8,7 +8,7 @@ _IN_FULL = _LessonClaims._gets_its_verdict
 
 
 def briefly(*titles):
-    """For `_gets_its_verdict`: answers with these titles meet no large size, and few edge inputs besides the corners."""
+    """For `_gets_its_verdict`: answers with these titles meet no large size, and few edge inputs."""
 
     def gets_its_verdict(claims, lesson, exercise, answer):
         if answer.title.startswith(titles):
