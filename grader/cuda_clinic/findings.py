@@ -86,6 +86,7 @@ class Finding:
     count: int = 1
     layouts: tuple[Layout, ...] = ()  # for a struct mismatch: the kernel's, then the array's
     accesses: tuple[Access, ...] = ()  # for a race: both sides
+    needs_right_values: bool = False  # a warning that the judge makes an error, unless its call's values are right
 
     @property
     def headline(self) -> str:

@@ -36,3 +36,18 @@ def test_an_answer_that_is_wrong_only_on_rare_inputs_fails(verdict_on, path):
 def test_an_unusual_right_answer_passes(verdict_on, path):
     verdict = verdict_on(path)
     assert verdict.status == "passed", verdict.message
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong", "kind"),
+    [
+        ("maximum-of-float-bits", "& 0x7fffffff", "/ 2", "argument-mismatch"),
+        ("double-in-two-ints", "__double2hiint", "__double2loint", "layout-mismatch"),
+    ],
+)
+def test_a_reinterpreted_type_is_an_error_if_the_values_are_wrong(verdict_on, tmp_path, name, right, wrong, kind):
+    path = tmp_path / "answer.txt"
+    path.write_text((Path(__file__).parent / "unusually_right" / f"{name}.txt").read_text().replace(right, wrong))
+    verdict = verdict_on(path)
+    assert (verdict.status, verdict.reasons[0]) == ("failed", kind)
+    assert {finding.severity for finding in verdict.findings if finding.kind == kind} == {"error"}

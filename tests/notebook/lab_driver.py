@@ -87,7 +87,8 @@ class Lab:
         )
 
     def reload(self):
-        self.page.reload()
+        """Without the file that the address names, which JupyterLab would bring to the front at some later time."""
+        self.page.goto(self.page.url.partition("/tree/")[0])
         self.page.wait_for_function("window.jupyterapp")
         self.page.evaluate("async () => { await jupyterapp.restored }")
 

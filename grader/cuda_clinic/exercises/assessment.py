@@ -57,15 +57,20 @@ def assess(exercise: Exercise, cases: Sequence[Case], run: Run, rules: bool = Tr
     findings: list[Finding] = []
     right, doubt = 0, None
     for index, call in stages:
-        findings += call.findings
-        faults += _from_findings(exercise, index, call.findings)
-        if beyond := next((finding for finding in call.findings if finding.kind == "unsupported"), None):
+        beyond = next((finding for finding in call.findings if finding.kind == "unsupported"), None)
+        difference = None
+        if index is not None and not beyond and not call.error:
+            difference = compare(exercise, cases[index].expected, call.outputs, cases[index].rounding_error)
+        named = _without_excuses(call.findings) if difference or (call.error and not beyond) else call.findings
+        findings += named
+        faults += _from_findings(exercise, index, named)
+        if beyond:
             doubt = f"The emulator cannot analyse this answer: {beyond.headline}."
             break  # later values mean nothing
         if call.error:
             faults.append(_from_error(index, call.error, call.error_line))
         elif index is not None:
-            if difference := compare(exercise, cases[index].expected, call.outputs, cases[index].rounding_error):
+            if difference:
                 faults.append(Fault(difference.reason, difference.message, index, difference.mismatch))
             else:
                 right += 1
@@ -81,6 +86,10 @@ def assess(exercise: Exercise, cases: Sequence[Case], run: Run, rules: bool = Tr
     # A finding explains more than the wrong value that it led to.
     faults.sort(key=lambda fault: fault.reason in _ABOUT_VALUES - {"compile-error"})
     return Assessment(run, tuple(faults), distinct(findings), doubt, right, tuple(tolerated))
+
+
+def _without_excuses(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    return tuple(replace(each, severity="error") if each.needs_right_values else each for each in findings)
 
 
 def _from_findings(exercise: Exercise, index: int | None, findings: Sequence[Finding]) -> Iterator[Fault]:

@@ -91,13 +91,13 @@ class Argument:
 @dataclass(frozen=True)
 class Invocation:
     arguments: tuple[Argument, ...]
-    # It meets an earlier call's memory: the same array objects while their shapes stay, and freed device addresses.
-    refilled: bool = False
-    # The rest is for the emulator only.
+    # These four are for the emulator only.
     muted: bool = False  # launches do nothing. Implies `extra`, and comes after every other invocation
     extra: bool = False  # only for the judge's proofs: it prints nothing, and its failure does not end the job
     watched: bool = False  # record each launch's effect
     replacements: tuple[Replacement, ...] = ()  # for a watched call
+    # It meets an earlier call's memory: the same array objects while their shapes stay, and freed device addresses.
+    refilled: bool = False
 
 
 @dataclass(frozen=True)

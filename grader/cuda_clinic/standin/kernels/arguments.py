@@ -165,7 +165,8 @@ class Passed:
             is_wrong = sizes_differ or layouts.first_difference(kind, dtype, allow_pieces=True)
             lines += [] if is_wrong else ["That is right only if the kernel splits or joins those bytes itself."]
             both = layouts.both_layouts(kind, dtype, self._holder)
-            current().report("layout-mismatch", lines, "error" if is_wrong else "warning", layouts=both)
+            severity: Severity = "error" if is_wrong else "warning"
+            current().report("layout-mismatch", lines, severity, layouts=both, needs_right_values=not is_wrong)
             if is_wrong and self.stars and (allocation := current().memory.find(self.address)):
                 allocation.has_wrong_dtype = True
 
@@ -211,10 +212,9 @@ class Passed:
                 "A kernel gets only an array's address: the dtype does not travel with it.",
             ]
             # Taking floats for integers of their width may be meant. In an answer, the values will tell.
-            is_same_width = {leaf.dtype.itemsize for leaf in ours} == {dtype.itemsize}
-            current().report(
-                "argument-mismatch", lines, "warning" if is_same_width and current().is_judging else "error"
-            )
+            is_excused = current().is_judging and {leaf.dtype.itemsize for leaf in ours} == {dtype.itemsize}
+            severity: Severity = "warning" if is_excused else "error"
+            current().report("argument-mismatch", lines, severity, needs_right_values=is_excused)
 
     def _check_order(self, array: ndarray) -> None:
         steps = [stride for length, stride in zip(array.shape, array.strides, strict=True) if length > 1 and stride]
