@@ -110,3 +110,20 @@ def test_a_file_may_be_read_into_the_bytes_beside_a_kernels(runner):
     steps = ["k((3,), (1024,), (p,))", "print(open('/dev/zero', 'rb', buffering=0).readinto(h[3000:]))"]
     run = play(runner, steps, k=kernel("int* x", "i += blockIdx.x * 1024; if (i < 3000) x[i] = 1;"))
     assert (run.stdout, run.error, run.findings) == ("4384\n", None, ())
+
+
+@pytest.mark.parametrize(
+    ("steps", "printed", "found"),
+    [
+        ("print(h[0]); rt.deviceSynchronize(); print(h[0])", "0\n1\n", []),
+        ("h[4] = 9; print(h[5]); rt.deviceSynchronize(); print(h[:5])", "0\n[1 1 1 1 9]\n", []),
+        ("k((1,), (4,), (p,)); rt.deviceSynchronize(); print(h[0])", "2\n", []),
+        ("print(cp.asarray(h)[0])", "1\n", []),
+        ("e = cp.cuda.Stream.null.record(); k((1,), (1,), (p + 16,)); e.synchronize(); print(h[0])", "1\n", []),
+        ("h[1] = 5", "", ["error[stream-race]"]),
+    ],
+)
+def test_a_small_registered_array_changes_only_when_the_host_has_waited(runner, steps, printed, found):
+    start = f"k = {kernel('int* x', 'x[i] += 1;')}; h = np.zeros(6, 'i4'); p = h.ctypes.data; rt.hostRegister(p, 24, 0)"
+    run = emulate(runner, f"{start}\nk((1,), (4,), (p,))\n{steps}\nrt.hostUnregister(p)")
+    assert (run.stdout, run.error, kinds(run)) == (printed, None, found)

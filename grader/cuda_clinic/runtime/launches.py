@@ -58,7 +58,7 @@ def launch(
     runtime.has_used_heap |= "malloc" in loaded.kernel.mentions
     pointers = runtime.recorder.reach(arguments, [count > 0 for count in stars])
     known = len(runtime.findings)
-    with runtime.timeline.working(given.stream), runtime.host_access.launching(loaded.kernel):
+    with runtime.timeline.working(given.stream), runtime.host_access.launching(loaded.kernel, runtime.registered):
         if runtime.watch:
             arguments = runtime.watch.before_launch(arguments)
         touches = runtime.device.launch(

@@ -31,12 +31,13 @@ class Moment:
 
 @dataclass(eq=False)
 class PendingDownload:
-    """A copy into pinned memory that the host has not waited for."""
+    """A copy into pinned memory that the host has not waited for, or a kernel's writes that are held back as one."""
 
     target: Allocation
     ready: Moment
     deliver: Callable[[], None]
     watch: Watch | None
+    is_kernels: bool = False  # any later work may use it, through pointers that we do not see
 
 
 @dataclass(eq=False)
@@ -79,6 +80,8 @@ class Timeline:
     @contextlib.contextmanager
     def working(self, stream: Stream) -> Iterator[None]:
         """Do a stream's work, which takes the device's time and none of the host's."""
+        if any(download.is_kernels for download in self._downloads):
+            self._settle(lambda upload: False, lambda download: download.is_kernels)
         start, started = self.record(stream), _real_counter()
         self._tripwire.pause()
         try:
