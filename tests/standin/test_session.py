@@ -276,13 +276,24 @@ def test_times_are_said_to_be_the_emulators(runner, program, is_timed):
         ("def ones(): return kept()", "ones()", False),
         ("class Box:\n    def copy(self): return kept()", "Box().copy()", False),
         ("import types; helpers = types.SimpleNamespace(zeros=kept)", "helpers.zeros()", False),
+        ("def ones(n): return kept() if n else np.ones(4)", "ones(1)", False),
+        ("import functools\n@functools.cache\ndef ones(): return np.ones(4)", "ones()", False),
+        ("def ones():\n    global h\n    h = np.ones(4)\n    return h", "ones()", False),
+        ("def ones(): return np.ones(4)", "ones()", True),
+        ("def as_doubles(a): return a.astype('f8')", "as_doubles(kept())", True),
         ("from numpy import ones", "ones(4)", True),
         ("h = np.ones(4)", "h[::-1].copy()", True),
     ],
 )
-def test_only_numpys_own_functions_make_a_temporary(runner, definition, call, is_dead):
+def test_only_an_array_that_numpy_has_just_made_is_a_temporary(runner, definition, call, is_dead):
     kept = "import functools; kept = functools.cache(lambda: np.ones(4)); d = cp.empty(4)"
     run = emulate(runner, f"{kept}\n{definition}\nrt.memcpy(d.data.ptr, {call}.ctypes.data, 32, 1)")
+    assert kinds(run) == ["error[use-after-free]"] * is_dead
+
+
+@pytest.mark.parametrize(("later", "is_dead"), [("", True), ("h = np.ones(4); p = h.ctypes.data", False)])
+def test_a_temporarys_address_may_be_kept_in_a_variable(runner, later, is_dead):
+    run = emulate(runner, f"d = cp.empty(4); p = np.ones(4).ctypes.data\n{later}\nrt.memcpy(d.data.ptr, p, 32, 1)")
     assert kinds(run) == ["error[use-after-free]"] * is_dead
 
 

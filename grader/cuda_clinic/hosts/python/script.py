@@ -4,7 +4,7 @@ import ast
 import functools
 import itertools
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from inspect import CO_OPTIMIZED, CO_VARARGS
 from pathlib import Path
@@ -107,26 +107,56 @@ class Script:
         call = frame and self._expression(frame)
         if not isinstance(call, ast.Call) or _callee(call) not in ("memcpy", "memcpyAsync") or len(call.args) < 2:
             return ""
-        node = call.args[position]
+        node = self._only_value(call.args[position])
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Attribute) and node.value.attr == "ctypes":
             maker = node.value.value
-            if frame and isinstance(maker, ast.Call) and self._makes_new_array(maker, frame):
+            if frame and self._makes_new_array(maker, frame.f_globals | variables(frame)):
                 return _brief(maker)
         return ""
 
-    def _makes_new_array(self, call: ast.Call, frame: FrameType) -> bool:
-        """Whether a call is of one of NumPy's functions or methods that always allocate, and not of a namesake."""
-        name = _callee(call)
-        if name not in _NEW_ARRAY or "copy=" in ast.unparse(call):
+    def _only_value(self, node: ast.expr) -> ast.expr:
+        """For a variable that the script sets in one place only, the expression that it is set to."""
+        settings = self._settings.get(node.id, []) if isinstance(node, ast.Name) else []
+        user = self._parents[settings[0]] if len(settings) == 1 else None
+        return user.value if isinstance(user, ast.Assign) else node
+
+    @functools.cached_property
+    def _settings(self) -> dict[str, list[ast.AST]]:
+        """For each name, every place that gives it a value other than by importing."""
+        found: dict[str, list[ast.AST]] = defaultdict(list)
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                found[node.id].append(node)
+            elif isinstance(node, ast.arg):
+                found[node.arg].append(node)
+            elif isinstance(node, ast.FunctionDef):
+                found[node.name].append(node)
+        return dict(found)
+
+    def _returns_new_array(self, name: str, scope: dict[str, Any]) -> bool:
+        """Whether a function of the script's returns nothing but arrays that NumPy makes in the return statement."""
+        function, *others = self._settings[name]
+        if others or not isinstance(function, ast.FunctionDef) or function.decorator_list:
             return False
-        scope = frame.f_globals | variables(frame)
+        imported = {key: value for key, value in scope.items() if key not in self._settings}
+        results = [node.value for node in ast.walk(function) if isinstance(node, ast.Return)]
+        return bool(results) and all(self._is_numpys_new_array(each, imported) for each in results)
+
+    def _makes_new_array(self, call: ast.expr, scope: dict[str, Any]) -> bool:
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id in self._settings:
+            return self._returns_new_array(call.func.id, scope)
+        return self._is_numpys_new_array(call, scope)
+
+    def _is_numpys_new_array(self, call: ast.expr | None, scope: dict[str, Any]) -> bool:
+        """Whether this calls one of NumPy's functions or methods that always allocate, and not a namesake."""
+        if not isinstance(call, ast.Call) or (name := _callee(call)) not in _NEW_ARRAY or "copy=" in ast.unparse(call):
+            return False
         if not isinstance(call.func, ast.Attribute):
             return name in scope and scope[name] is getattr(np, name, None)
-        if isinstance(call.func.value, ast.Name):
-            owner = scope.get(call.func.value.id)
+        if isinstance(call.func.value, ast.Name) and call.func.value.id in scope:
+            owner = scope[call.func.value.id]
             return owner is np or type(owner) is np.ndarray
-        own = {node.name for node in ast.walk(self.tree) if isinstance(node, ast.FunctionDef)}
-        return name in _NEW_ARRAY_METHODS - own
+        return name in _NEW_ARRAY_METHODS - self._settings.keys()
 
     @functools.cached_property
     def loop_variables(self) -> set[str]:
