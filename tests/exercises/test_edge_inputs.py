@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cuda_clinic.authoring.references import reference_faults
 from cuda_clinic.errors import ClinicError
 from cuda_clinic.exercises import Criterion, Rule, bundled, judge, load_lessons, sum_error
 from cuda_clinic.exercises.cases import draw_edge_cases
@@ -104,6 +105,32 @@ def test_an_empty_range_is_the_lessons_mistake(lesson):
         draw_edge_cases(lesson, exercise, 1)
 
 
+@pytest.mark.parametrize(
+    ("inputs", "told"),
+    [
+        (lambda draw: {"y": draw.array(3, "f4")}, "`edge_inputs` gives (y), and `inputs` gives (x)"),
+        (lambda draw: iter([vector(draw)]), "`edge_inputs` must return one call's arguments as a dict"),
+    ],
+)
+def test_edge_inputs_unlike_the_usual_ones_cost_a_student_nothing(verdict_on, inputs, told):
+    verdict = verdict_on(ANSWER, edge_inputs=inputs)
+    assert verdict.status == "unchecked"
+    assert told in verdict.message
+
+
+def test_verify_refuses_edge_inputs_that_ignore_the_seed(lesson):
+    def unseeded(draw):
+        return {"x": np.random.default_rng().random(9, np.float32)}
+
+    assert list(reference_faults(lesson, lesson.exercises[0], 1)) == []
+    (fault,) = reference_faults(lesson, replace(lesson.exercises[0], edge_inputs=unseeded), 1)
+    assert fault.startswith("one seed gives different edge inputs")
+
+
+def test_one_threshold_needs_no_tuple():
+    assert any((each["x"] == 7).any() for each in drawn(lambda draw: {"x": draw.array(50, "f4", near=7)}))
+
+
 def test_every_bundled_exercise_has_edge_inputs():
     assert [
         each.id for one in load_lessons(bundled("solutions")) for each in one.exercises if not each.edge_inputs
@@ -126,7 +153,9 @@ WRONG_ON_AN_EDGE = {
 @pytest.mark.parametrize("name", WRONG_ON_AN_EDGE)
 def test_an_answer_that_is_wrong_only_on_an_edge_fails(verdict_on, name):
     assert verdict_on(WRONG_ON_AN_EDGE[name], edge_inputs=None).status == "passed"
-    assert verdict_on(WRONG_ON_AN_EDGE[name]).reasons == ("values",)
+    verdict = verdict_on(WRONG_ON_AN_EDGE[name])
+    assert (verdict.reasons, verdict.on_edge_input) == (("values",), True)
+    assert ("This input alone gives the right result" in verdict.message) == name.startswith("kept")
 
 
 def test_a_failure_shows_its_smallest_input_with_pictures_and_can_be_stepped(verdict_on, lesson, monkeypatch):

@@ -182,6 +182,8 @@ class _LessonClaims:
         if verdict.status == "unchecked":
             yield f"it could not be judged: {account}"
         elif answer.reason is None:
+            if verdict.on_edge_input:
+                account += " That is on one of `edge_inputs`. Do they have the types of `inputs`, and keep to the text?"
             if verdict.status != "passed":
                 yield f"it must pass, but fails for {', '.join(verdict.reasons)}: {account}"
             elif verdict.findings:

@@ -83,8 +83,17 @@ def draw_edge_cases(lesson: LessonFolder, exercise: Exercise, seed: int, source:
     """The cases of the exercise's `edge_inputs`, which also hold the numbers that the answer's `source` names."""
     if (inputs := exercise.edge_inputs) is None:
         return []
-    arguments = inputs, exercise.edge_count, _entropy(exercise, seed, 4), written_numbers(source)
-    return _cases(lesson, exercise, lambda: edge_inputs(*arguments), _make_edge_case)
+
+    def draw() -> Iterator[Mapping[str, Any]]:
+        usual = [tuple(each) for each in exercise.inputs(generator(exercise, seed, 0))]
+        for call in edge_inputs(inputs, exercise.edge_count, _entropy(exercise, seed, 4), written_numbers(source)):
+            if not isinstance(call, Mapping):
+                raise TypeError("`edge_inputs` must return one call's arguments as a dict")
+            if tuple(call) not in usual:  # an answer gets its arguments by position
+                raise TypeError(f"`edge_inputs` gives ({', '.join(call)}), and `inputs` gives ({', '.join(usual[0])})")
+            yield call
+
+    return _cases(lesson, exercise, draw, are_edges=True)
 
 
 def generator(exercise: Exercise, seed: int, draw: int) -> np.random.Generator:
@@ -99,14 +108,15 @@ def _cases(
     lesson: LessonFolder,
     exercise: Exercise,
     draw: Callable[[], Iterable[Mapping[str, Any]]],
-    make: Callable[[Exercise, dict[str, Any]], Case] | None = None,
+    are_edges: bool = False,
 ) -> list[Case]:
+    make, source = (_make_edge_case, "edge inputs") if are_edges else (make_case, "inputs")
     try:
-        return [(make or make_case)(exercise, copy.deepcopy(dict(inputs))) for inputs in draw()]
+        return [make(exercise, copy.deepcopy(dict(inputs))) for inputs in draw()]
     except Exception as error:
         file = HIDDEN_FILE if lines_in(error, lesson.path / HIDDEN_FILE) else "exercises.py"
         mistake = describe_mistake(error, lesson.path / file)
-        raise ClinicError(f"The inputs or the reference of `{exercise.id}` failed in {file}{mistake}") from error
+        raise ClinicError(f"The {source} or the reference of `{exercise.id}` failed in {file}{mistake}") from error
 
 
 def _by_output(exercise: Exercise, function: Callable[..., Any], inputs: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -69,8 +69,9 @@ class Trial:
         if first.case is None:
             return verdict
         example = self._example(first.case, faults)
+        is_edge = self.cases[first.case].is_edge
         trace = calls[first.case].trace if first.case < len(calls) else verdict.trace
-        return replace(verdict, inputs=example.inputs, mismatch=example.mismatch, trace=trace)
+        return replace(verdict, inputs=example.inputs, mismatch=example.mismatch, trace=trace, on_edge_input=is_edge)
 
     def _example(self, case: int | None, faults: Sequence[Fault]) -> Example:
         inputs = {} if case is None else self.cases[case].inputs
@@ -134,7 +135,20 @@ class Trial:
             for number, (case, call) in enumerate(zip(self.cases, self._first_run.calls, strict=False))
             if not more.doubt and is_computed_without_kernels(self.exercise, case, call)
         ]
-        return replace(more, faults=tuple(sorted(faults, key=self._plainness)), doubt=found.doubt or more.doubt)
+        faults = sorted(faults, key=self._plainness)
+        faults[:1] = map(self._with_word_on_earlier_calls, faults[:1])
+        return replace(more, faults=tuple(faults), doubt=found.doubt or more.doubt)
+
+    def _with_word_on_earlier_calls(self, fault: Fault) -> Fault:
+        """Or a student who tries the input that is shown finds nothing wrong."""
+        if fault.case is None or fault.reason in ("not-from-kernel", "timeout"):
+            return fault
+        case = self.cases[fault.case]
+        alone = self.runner.execute(replace(self.job, invocations=(case.invocation(),)), "emulator")
+        if not assess(self.exercise, [case], alone).passed:
+            return fault
+        clue = "This input alone gives the right result. It goes wrong after other calls, which leave something behind."
+        return replace(fault, message=f"{fault.message} {clue}")
 
     def _plainness(self, fault: Fault) -> tuple[bool, int]:
         """A finding comes before a wrong value, and then the smallest input."""

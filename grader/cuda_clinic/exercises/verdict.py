@@ -94,6 +94,7 @@ class Verdict:
     coverage: Coverage = field(default_factory=Coverage)  # of the emulator's runs on those inputs
     machine_fault: bool = False  # unchecked because of the machine, so another try may succeed
     criteria: tuple[CriterionResult, ...] = ()  # none for an exercise that declares none
+    on_edge_input: bool = False  # `inputs` came from the exercise's `edge_inputs`
 
     @property
     def points(self) -> float | None:

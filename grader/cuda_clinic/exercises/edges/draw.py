@@ -112,7 +112,7 @@ class Draw:
         if low > high:
             raise ValueError(f"no value lies between {low:g} and {high:g}")
         rng = np.random.default_rng([*self._seed, self._plan.row, len(self._kinds)])
-        return Values(rng, kind, low, high, least, tuple(map(float, near)), self._written)
+        return Values(rng, kind, low, high, least, tuple(map(float, np.ravel(near))), self._written)
 
     def array(
         self,

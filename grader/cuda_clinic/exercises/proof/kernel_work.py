@@ -133,5 +133,7 @@ class KernelProof:
         for twin in self._twins.values():
             if id(twin) in suspects and not self._is_right(twin, calls[id(twin)]):
                 name, _ = suspects[id(twin)][0]
-                return _unproved(f"The result depends on {name}, which the host or a library computes from the input.")
+                return _unproved(
+                    f"The result depends on {name}, which the host or a library computes from the input for a kernel."
+                )
         return None
