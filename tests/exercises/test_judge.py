@@ -255,7 +255,8 @@ def test_floats_that_are_taken_for_integers_are_judged_by_their_values(hear):
     as_bits = edited("const float* x", "const int* x")
     assert hear(as_bits.replace("x[i] * 3", "__int_as_float(x[i]) * 3")).status == "passed"
     verdict = hear(as_bits)
-    assert (verdict.reasons, [finding.kind for finding in verdict.findings]) == (("values",), ["argument-mismatch"])
+    assert verdict.reasons == ("argument-mismatch", "values")
+    assert [(finding.kind, finding.severity) for finding in verdict.findings] == [("argument-mismatch", "error")]
 
 
 def test_a_fixed_grid_meets_an_input_that_outgrows_it(hear, runner):

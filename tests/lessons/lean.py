@@ -7,12 +7,12 @@ from cuda_clinic.authoring.verify import _LessonClaims
 _IN_FULL = _LessonClaims._gets_its_verdict
 
 
-def briefly(*titles):
-    """For `_gets_its_verdict`: answers with these titles meet no large size, and few edge inputs."""
+def briefly(title):
+    """For `_gets_its_verdict`: answers whose title starts so meet no large size and no edge input."""
 
     def gets_its_verdict(claims, lesson, exercise, answer):
-        if answer.title.startswith(titles):
-            exercise = replace(exercise, edge_count=4, large_inputs=None, sampled_inputs=None)
+        if answer.title.startswith(title):
+            exercise = replace(exercise, edge_inputs=None, large_inputs=None, sampled_inputs=None)
         return _IN_FULL(claims, lesson, exercise, answer)
 
     return gets_its_verdict
