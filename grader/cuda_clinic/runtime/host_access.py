@@ -35,10 +35,15 @@ class _Unfinished:
     use: Use
     ready: Moment
 
-    def covers(self, address: int) -> bool:
+    def uses(self, offsets: np.ndarray) -> np.ndarray:
         use = self.use
-        offset = address - use.allocation.address
-        return use.start <= offset < use.stop and (use.mask is None or bool(use.mask[offset - use.start]))
+        used = (use.start <= offsets) & (offsets < use.stop)
+        if use.mask is not None:
+            used[used] = use.mask[offsets[used] - use.start]
+        return used
+
+    def covers(self, address: int) -> bool:
+        return bool(self.uses(np.array([address - self.use.allocation.address]))[0])
 
 
 def _signals_the_host(kernel: Kernel) -> bool:
@@ -54,13 +59,6 @@ def _on_shared_pages(allocation: Allocation) -> np.ndarray:
     head = min(-allocation.address % mmap.PAGESIZE, allocation.nbytes)
     tail = (allocation.nbytes - head) % mmap.PAGESIZE
     return np.r_[:head, allocation.nbytes - tail : allocation.nbytes]
-
-
-def _is_used(use: Use, offsets: np.ndarray) -> np.ndarray:
-    used = (use.start <= offsets) & (offsets < use.stop)
-    if use.mask is not None:
-        used[used] = use.mask[offsets[used] - use.start]
-    return used
 
 
 class HostAccess:
@@ -86,7 +84,7 @@ class HostAccess:
 
     def _hold_back(self, allocation: Allocation, works: Sequence[_Unfinished], old: np.ndarray) -> None:
         offsets = _on_shared_pages(allocation)
-        used = np.any([_is_used(work.use, offsets) for work in works], axis=0)
+        used = np.any([work.uses(offsets) for work in works], axis=0)
         offsets, old = offsets[used], old[used]
         new = allocation.data[offsets]
         written = new != old
