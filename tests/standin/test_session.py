@@ -283,6 +283,7 @@ def test_times_are_said_to_be_the_emulators(runner, program, is_timed):
         ("def as_doubles(a): return a.astype('f8')", "as_doubles(kept())", True),
         ("from numpy import ones", "ones(4)", True),
         ("h = np.ones(4)", "h[::-1].copy()", True),
+        ("h = np.ones(4); copy = 1", "h[::-1].copy()", True),
     ],
 )
 def test_only_an_array_that_numpy_has_just_made_is_a_temporary(runner, definition, call, is_dead):

@@ -156,7 +156,8 @@ class Script:
         if isinstance(call.func.value, ast.Name) and call.func.value.id in scope:
             owner = scope[call.func.value.id]
             return owner is np or type(owner) is np.ndarray
-        return name in _NEW_ARRAY_METHODS - self._settings.keys()
+        is_own = any(isinstance(each, ast.FunctionDef) for each in self._settings.get(name, ()))
+        return name in _NEW_ARRAY_METHODS and not is_own
 
     @functools.cached_property
     def loop_variables(self) -> set[str]:
